@@ -1,0 +1,1 @@
+"""Finding and loading checkpoints, and the layer-by-layer engine."""

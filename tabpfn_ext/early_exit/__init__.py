@@ -1,0 +1,1 @@
+"""EarlyExit-TabPFN: decoder heads, their training, exit rules and the classifier."""

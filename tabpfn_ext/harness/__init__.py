@@ -1,0 +1,1 @@
+"""The benchmark runner. It knows no model and imports no torch."""

@@ -1,0 +1,1 @@
+"""LE-TabPFN: embedding, neighbour search, local contexts and the classifiers."""
