@@ -1,0 +1,5 @@
+"""The hooks that a plugin may implement."""
+
+import pluggy
+
+hookimpl = pluggy.HookimplMarker("tabpfn_ext")
