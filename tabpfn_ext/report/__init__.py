@@ -1,0 +1,1 @@
+"""Leaderboards from result files: statistics, tables, figures and a page."""
