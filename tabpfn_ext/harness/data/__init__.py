@@ -1,0 +1,1 @@
+"""Suites, constraints and the tables behind them."""
