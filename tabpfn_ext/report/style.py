@@ -23,7 +23,7 @@ _BUILT_IN_COLORS = {
     "le-earlyexit-tabpfn": "#332288",
 }
 # From Paul Tol's muted palette.
-_OTHER_COLORS = ("#882255", "#999933", "#44AA99", "#CC6677", "#117733", "#AA4499", "#DDCC77")
+_OTHER_COLORS = ("#882255", "#999933", "#44AA99", "#CC6677", "#117733", "#AA4499")
 
 
 def framework_color(name: str) -> str:

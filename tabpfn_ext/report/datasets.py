@@ -1,0 +1,59 @@
+"""Telling datasets apart. A dataset is one table, split in one way and scored by one metric."""
+
+import pandas as pd
+
+
+def assign_datasets(attempts: pd.DataFrame) -> pd.DataFrame:
+    """Add a `dataset` column: the task's name, numbered where it has several tables or splits."""
+    # A fold that failed early may not name its metric.
+    scored = attempts["metric"].mask(attempts["failed"]).groupby(attempts["task"])
+    known = (attempts["metric"] != "") | scored.transform("count").eq(0)
+    attempts = attempts.assign(metric=attempts["metric"].where(known, scored.transform("last")))
+    names = []
+    for task, rows in attempts.groupby("task"):
+        variants = _splits(rows) + " " + rows["metric"]
+        numbers = pd.Series(pd.factorize(variants)[0] + 1, rows.index)
+        names.append(f"{task} #" + numbers.astype(str) if numbers.max() > 1 else rows["task"])
+    return attempts.assign(dataset=pd.concat(names))
+
+
+def _splits(rows: pd.DataFrame) -> pd.Series:
+    """Name the split of each of one task's rows."""
+    marked = rows[rows["data_fingerprint"] != ""]
+    splits = _link_folds(marked)
+    # Plain AMLB records no fingerprint. There the task's id stands for its split.
+    candidates = splits.groupby(marked["id"]).unique()
+    by_id = {task_id: found[0] for task_id, found in candidates.items() if len(found) == 1}
+    return splits.reindex(rows.index).fillna(rows["id"].map(lambda i: by_id.get(i, f"id {i}")))
+
+
+def _link_folds(rows: pd.DataFrame) -> pd.Series:
+    """Find the fingerprints that belong together. Each of them describes only one fold."""
+    fingerprints = rows["data_fingerprint"]
+    if (fingerprints.groupby(rows["fold"]).nunique() <= 1).all():
+        return pd.Series("only", rows.index, dtype=object)
+
+    splits: list[set[tuple[int, str]]] = []
+    for _, run in rows.groupby(["file", "benchmark", "id", "entrant"]):
+        history = run.groupby("fold")["data_fingerprint"].unique()
+        if history.map(len).nunique() > 1:
+            raise _ambiguous(run)
+        # The first fingerprints of all folds form one split, the second ones the next.
+        for generation in zip(*history, strict=True):
+            split = set(zip(history.index, generation, strict=True))
+            linked = [other for other in splits if other & split]
+            splits = [other for other in splits if other not in linked] + [split.union(*linked)]
+    if any(len(dict(split)) < len(split) for split in splits):
+        raise _ambiguous(rows)
+    names = {fold: f"split {number}" for number, split in enumerate(splits) for fold in split}
+    return pd.Series(
+        [names[fold] for fold in zip(rows["fold"], fingerprints, strict=True)], rows.index
+    )
+
+
+def _ambiguous(rows: pd.DataFrame) -> ValueError:
+    return ValueError(
+        f"{rows['file'].iloc[-1]}: task {rows['task'].iloc[0]!r} was run on different tables or "
+        "splits, and not on the same folds of each, so its folds cannot be matched up. "
+        "Finish the last run, or delete the older rows (see their data_fingerprint)"
+    )

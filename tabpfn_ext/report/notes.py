@@ -1,0 +1,136 @@
+"""What a reader must know about one leaderboard, in sentences."""
+
+from collections.abc import Iterable, Iterator
+
+from tabpfn_ext.report.folds import FOLD
+from tabpfn_ext.report.leaderboard import Leaderboard
+from tabpfn_ext.report.metrics import metric_title
+from tabpfn_ext.report.statistics import ALPHA, ANCHOR_ELO, MIN_DATASETS
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _some(names: Iterable[str], limit: int = 8) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" * (len(names) > limit))
+
+
+def summary(board: Leaderboard) -> str:
+    best = board.standings.iloc[0]
+    used = board.attempts[board.attempts["dataset"].isin(board.ranked["dataset"])]
+    suites = _some(sorted(set(used["benchmark"]) - {""}))
+    metrics = " or ".join(map(metric_title, sorted(board.ranked["metric"].unique())))
+    return (
+        f"{count(len(board.order), 'framework')} on {count(int(best['datasets']), 'dataset')}"
+        f"{suites and ' of ' + suites} ({count(int(best['folds']), 'fold')}), ranked by {metrics}."
+    )
+
+
+def elo_anchor(board: Leaderboard) -> str:
+    return f"{board.reference or 'the mean'} at {ANCHOR_ELO}"
+
+
+def rank_verdict(board: Leaderboard) -> str:
+    test = board.rank_test
+    if test is None:
+        return (
+            f"Elo intervals and a test of the ranks need 2 frameworks and {MIN_DATASETS} datasets."
+        )
+    result = f"{test.name}: p = {test.p_value:.2g}."
+    if test.p_value >= ALPHA:
+        return f"{result} The ranks do not differ significantly at the {ALPHA:.0%} level."
+    if test.critical_difference is None:
+        return f"{result} The ranks differ significantly."
+    return f"{result} Nemenyi critical difference at {ALPHA:.0%}: {test.critical_difference:.2f}."
+
+
+def notes(board: Leaderboard) -> list[str]:
+    topics = (_coverage, _failures, _localization, _repeats, _splits, _conditions)
+    return [note for topic in topics for note in topic(board)]
+
+
+def _coverage(board: Leaderboard) -> Iterator[str]:
+    if len(board.order) == 1:
+        yield "Only one framework is ranked, so its Elo and rank say nothing."
+    for entrant, row in board.standings.drop(board.order).iterrows():
+        if board.folds.loc[board.folds["entrant"] == entrant, "score"].isna().all():
+            yield f"{entrant} is not ranked: it has no score on any fold."
+        else:
+            yield (
+                f"{entrant} is not ranked: it ran {count(int(row['folds_run']), 'fold')}, and too "
+                "few of those that the others share. To rank it, narrow the comparison with "
+                "--benchmark or --framework."
+            )
+    ranked = set(zip(board.ranked["dataset"], board.ranked["fold"], strict=True))
+    left_out = [fold for fold in board.folds.groupby(FOLD).groups if fold not in ranked]
+    if left_out:
+        yield (
+            f"Left out of the ranking: {count(len(left_out), 'fold')} of "
+            f"{_some(dataset for dataset, _ in left_out)}. A fold counts only if every ranked "
+            "framework ran it and it can be scored."
+        )
+
+
+def _failures(board: Leaderboard) -> Iterator[str]:
+    for entrant, failed in board.folds[board.folds["failed"]].groupby("entrant"):
+        yield (
+            f"{entrant} failed on {count(len(failed), 'fold')} of {_some(failed['dataset'])}: "
+            f"{failed['info'].iloc[-1] or 'no reason was recorded'}"
+        )
+
+
+def _localization(board: Leaderboard) -> Iterator[str]:
+    shown = [board.ranked, board.folds[~board.folds["entrant"].isin(board.order)]]
+    idle = []
+    for folds in shown:
+        for entrant, rows in folds.dropna(subset="localized").groupby("entrant"):
+            localized = rows.groupby("dataset")["localized"].any()
+            if not localized.any():
+                idle.append(entrant)
+            elif not localized.all():
+                yield (
+                    f"{entrant} localized on {localized.sum()} of {len(localized)} datasets. "
+                    "The others fit in its context."
+                )
+    if idle:
+        yield (
+            f"No localization took place for {', '.join(idle)}: "
+            "no table was larger than the context."
+        )
+
+
+def _repeats(board: Leaderboard) -> Iterator[str]:
+    if repeated := int((board.folds["seeds"] > 1).sum()):
+        yield f"Repeats with different seeds are averaged in {count(repeated, 'fold result')}."
+    if replaced := len(board.attempts) - int(board.folds["seeds"].sum()):
+        yield (
+            f"Set aside: {count(replaced, 'attempt')} at folds that were run again. "
+            "Each seed's latest success counts."
+        )
+
+
+def _splits(board: Leaderboard) -> Iterator[str]:
+    attempts = board.attempts[~board.attempts["failed"]]
+    if tasks := _some(attempts.loc[attempts["dataset"] != attempts["task"], "task"]):
+        yield f"Run on different tables, splits or metrics, and kept apart as #1, #2: {tasks}."
+    mixed = (attempts["data_fingerprint"] == "").groupby(attempts["dataset"]).nunique() > 1
+    if mixed.any():
+        yield (
+            "Some rows have no data fingerprint and are matched to the others by task id alone: "
+            f"{_some(mixed.index[mixed])}."
+        )
+
+
+def _conditions(board: Leaderboard) -> Iterator[str]:
+    constraints = sorted(set(board.entrants.loc[board.order, "constraint"]) - {""})
+    if len(constraints) > 1:
+        yield f"The frameworks ran under different constraints: {_some(constraints)}."
+    if not board.times.empty and (setups := board.times["hardware"].nunique()) > 1:
+        yield f"Times come from {setups} hardware setups and are compared only within each."
+    if board.speedups.empty and len(board.entrants) > 1:
+        yield (
+            "There are no speed-ups: no framework shares timed folds and hardware with the "
+            "baseline. --baseline chooses another."
+        )

@@ -1,0 +1,212 @@
+"""What is compared with what: settings, splits, reruns, gaps, failures and hardware."""
+
+import numpy as np
+import pytest
+from report.result_rows import contest, row, write
+from scipy import stats
+
+from tabpfn_ext.report.leaderboard import build_leaderboard
+from tabpfn_ext.report.notes import notes
+
+LATER = "2025-02-01T00:00:00"
+
+
+@pytest.fixture
+def rank(tmp_path):
+    return lambda rows, **options: build_leaderboard([write(tmp_path / "r.csv", rows)], **options)
+
+
+def remarks(board) -> str:
+    return "\n".join(notes(board))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "labels"),
+    [
+        ({"backbone": "mini"}, {"backbone": "v2"}, ["A [mini]", "A [v2]"]),
+        (
+            {"backbone": "x.ckpt", "backbone_sha256": "a" * 64},
+            {"backbone": "x.ckpt", "backbone_sha256": "b" * 64},
+            ["A [x.ckpt aaaaaaaa]", "A [x.ckpt bbbbbbbb]"],
+        ),
+        ({"params": "{'a': 1}"}, {"params": "{'a': 1, 'k': 2}"}, ["A", "A [k=2]"]),
+        ({}, {"params": "{'f': <function f>}"}, ["A", "A [params=\"{'f': <function f>}\"]"]),
+        ({"heads_sha256": "a"}, {"heads_sha256": "b"}, ["A [heads=a]", "A [heads=b]"]),
+        ({"n_estimators": 4}, {}, ["A [n_estimators=4]", "A"]),
+        ({}, {"device": "cuda", "precision": "float16"}, ["A [device=cpu]", "A [device=cuda]"]),
+    ],
+)
+def test_different_settings_are_never_pooled(rank, first, second, labels):
+    board = rank([row("A", auc=0.9, **first), row("A", auc=0.8, **second)])
+    assert board.standings["auc"].to_dict() == dict(zip(labels, [0.9, 0.8], strict=True))
+
+
+def test_the_same_settings_spelled_differently_are_one_entrant(rank):
+    spellings = ["{'a': 1, 'b': 2, 'backbone': 'auto'}", "{'b': 2, 'a': 1}"]
+    board = rank([row("A", fold=i, backbone="mini", params=p) for i, p in enumerate(spellings)])
+    assert board.standings["folds"].to_dict() == {"A [mini]": 2}
+
+
+def test_reruns_replace_and_other_seeds_average(rank):
+    rows = [
+        row("A", auc=0.8, utc=LATER),
+        row("A", auc=0.1),
+        row("A", auc=0.6, seed=1),
+        row("A", auc=None, seed=2),
+    ]
+    board = rank(rows)
+    assert board.standings.loc["A", ["auc", "failed_folds"]].tolist() == pytest.approx([0.7, 0])
+    assert "Set aside: 2 attempts" in remarks(board)
+
+
+def test_a_failure_that_recorded_little_belongs_to_its_framework(rank):
+    bare = dict.fromkeys(["device", "data_fingerprint", "metric"], "")
+    rows = [row(name, fold=fold, backbone="mini") for name in "AB" for fold in (0, 1)]
+    rows[-1] = row("B", fold=1, auc=None, params="{'backbone': 'mini'}", **bare)
+    assert rank(rows).standings["imputed_folds"].to_dict() == {"A [mini]": 0, "B [mini]": 1}
+
+
+def test_failing_never_pays(rank):
+    board = rank([row("A"), row("A", "b"), row("B", auc=0.7), row("B", "b", auc=None)])
+    failing = board.standings.loc["B", ["auc", "win_rate", "mean_rank", "failed_folds"]]
+    assert failing.tolist() == pytest.approx([0.6, 0, 2, 1])
+    assert "B failed on 1 fold of b: MemoryError: too large" in remarks(board)
+
+
+def test_an_imputed_loss_does_not_tie_with_its_source(rank):
+    loss = {"metric": "neg_logloss", "result": -0.3}
+    failure = row("B", "b", auc=None, metric="neg_logloss")
+    board = rank([row("A", **loss), row("B", **loss), row("A", "b", **loss), failure])
+    failing = board.standings.loc["B", ["logloss", "mean_rank", "win_rate"]]
+    assert failing.tolist() == pytest.approx([0.3, 1.75, 0.25])
+
+
+def test_a_framework_that_always_fails_is_listed_but_not_ranked(rank):
+    board = rank([row("A"), row("B", auc=None)])
+    assert board.order == ["A"]
+    assert board.standings.loc["B", "failed_folds"] == 1
+    with pytest.raises(ValueError, match=r"no fold has a score.*MemoryError"):
+        rank([row("B", auc=None)])
+
+
+def test_a_fold_with_one_class_is_no_failure(rank):
+    rows = [row(name) for name in "AB"] + [row(name, fold=1, auc=None, acc=1) for name in "AB"]
+    board = rank(rows)
+    assert board.standings[["folds", "failed_folds"]].to_numpy().tolist() == [[1, 0], [1, 0]]
+    assert "Left out of the ranking: 1 fold of a" in remarks(board)
+
+
+def test_a_missing_fold_is_left_out_for_everyone(rank):
+    rows = contest({"A": 0, "B": 0.02, "C": 0.04})
+    gap, without_fold = rank(rows[1:]), rank(rows[3:])
+    assert gap.standings["elo"].to_dict() == without_fold.standings["elo"].to_dict()
+    assert gap.standings["imputed_folds"].sum() == 0
+
+
+def test_a_trial_run_does_not_shrink_the_comparison(rank):
+    rows = [*contest({"RandomForest": 0, "B": 0.05}), row("Trial", "task0", auc=1)]
+    board = rank(rows)
+    assert board.order == ["B", "RandomForest"]
+    assert board.standings.loc["RandomForest", ["elo", "datasets"]].tolist() == [1000, 8]
+    assert "Trial is not ranked" in remarks(board)
+    assert rank(rows, frameworks=["trial", "B"]).order == ["Trial", "B"]
+
+
+def test_suites_can_be_ranked_apart(rank):
+    rows = [row("A", auc=0.9), row("B", auc=0.8)]
+    rows += [row("A", "b", auc=0.1, benchmark="large"), row("B", "b", benchmark="")]
+    assert rank(rows, benchmarks=["small"]).order == ["A", "B"]
+    assert rank(rows, benchmarks=["large"]).order == ["B", "A"]
+
+
+def split(framework: str, name: str, auc: float, folds: int = 2) -> list[dict]:
+    return [row(framework, fold=i, auc=auc, data_fingerprint=f"{name}{i}") for i in range(folds)]
+
+
+def test_different_splits_of_a_task_are_different_datasets(rank):
+    board = rank([*split("A", "subset", 0.6), *split("A", "full", 0.9), *split("B", "full", 0.8)])
+    assert board.standings["auc"].to_dict() == {"A": 0.9, "B": 0.8}
+    assert set(board.ranked["dataset"]) == {"a #2"}
+
+
+def test_frameworks_on_different_splits_never_meet(rank):
+    board = rank([*split("A", "subset", 0.6), *split("B", "full", 0.8)])
+    assert len(board.order) == 1
+    assert board.speedups.empty
+
+
+def test_splits_that_cannot_be_matched_up_are_refused(rank):
+    with pytest.raises(ValueError, match="task 'a' was run on different tables or splits"):
+        rank([*split("A", "subset", 0.6), *split("A", "full", 0.9, folds=1)])
+
+
+def test_rows_without_a_fingerprint_are_matched_by_task_id(rank):
+    board = rank([row("A"), row("B", data_fingerprint=""), row("C", data_fingerprint="", id="t/9")])
+    assert board.order == ["A", "B"]
+    assert "matched to the others by task id alone" in remarks(board)
+
+
+def test_ties_share_a_position(rank):
+    standings = rank([row("A"), row("B"), row("C", auc=0.5)]).standings
+    assert standings["position"].tolist() == [1, 1, 3]
+    assert standings["mean_rank"].tolist() == [1.5, 1.5, 3]
+
+
+def test_the_report_says_where_nothing_was_localized(rank):
+    rows = [row("LE", task, localized=False) for task in "ab"]
+    rows += [row("Mixed", task, localized=task == "a") for task in "ab"]
+    text = remarks(rank(rows))
+    assert "No localization took place for LE:" in text
+    assert "Mixed localized on 1 of 2 datasets" in text
+
+
+def test_speedup_and_auc_lost_are_paired_t_intervals(rank):
+    rows = contest({"TabPFN": 0.03, "Fast": 0})
+    base, fast = (
+        np.array([[np.log(r["fit_seconds"] + 1), r["auc"]] for r in rows[start::2]])
+        .reshape(8, 3, 2)
+        .mean(axis=1)
+        for start in (0, 1)
+    )
+    low, high = stats.ttest_rel(base, fast).confidence_interval()
+    found = rank(rows).speedups.set_index("entrant").loc["Fast"]
+    assert found["speedup"] == pytest.approx(np.exp((base - fast)[:, 0].mean()))
+    assert [found["speedup_low"], found["speedup_high"]] == pytest.approx(np.exp([low[0], high[0]]))
+    assert [found["auc_lost_low"], found["auc_lost_high"]] == pytest.approx([low[1], high[1]])
+
+
+@pytest.mark.parametrize("other", [{"device": "cuda"}, {"device_name": "EPYC"}, {"workers": 2}])
+def test_times_are_not_compared_across_hardware(rank, other):
+    board = rank([row("TabPFN"), row("Same", fit_seconds=3), row("Other", fit_seconds=9, **other)])
+    assert board.speedups.set_index("entrant")["speedup"].to_dict() == {"Same": pytest.approx(0.5)}
+    front = board.times.set_index("entrant")["on_front"].to_dict()
+    assert front == {"TabPFN": True, "Same": False, "Other": True}
+
+
+def test_unnamed_devices_of_different_files_are_not_compared(tmp_path):
+    files = [write(tmp_path / f"{name}.csv", [row(name, device_name="")]) for name in "AB"]
+    board = build_leaderboard(files)
+    assert board.order == ["A", "B"]
+    assert board.speedups.empty
+
+
+def test_the_baseline_has_the_entrants_backbone(rank):
+    rows = [row(name, backbone=b) for name in ("TabPFN", "Exit") for b in ("mini", "v2")]
+    pairs = rank(rows).speedups.set_index("entrant")["baseline"].to_dict()
+    assert pairs == {"Exit [mini]": "TabPFN [mini]", "Exit [v2]": "TabPFN [v2]"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"baseline": "B"}, r"--baseline 'B' is none of: A \[mini\]; A \[v2\]"),
+        ({"reference": "A"}, "--reference 'A' could be any of"),
+        ({"frameworks": ["B"]}, "--framework 'B' is none of"),
+        ({"benchmarks": ["large"]}, "which name small"),
+        ({"metric": "rmse"}, "hold no RMSE"),
+        ({"metric": "roc"}, "unknown metric 'roc'"),
+    ],
+)
+def test_bad_options_list_the_choices(rank, options, message):
+    with pytest.raises(ValueError, match=message):
+        rank([row("A", backbone="mini"), row("A", backbone="v2")], **options)
