@@ -50,17 +50,18 @@ def load_benchmark(
     No table is read yet. `target` names the label column of a table's file.
     """
     known = {name.casefold(): name for name in registered}.get(reference.casefold())
-    address = re.fullmatch(r"openml/([ts])/([\w-]+)", reference)
+    address = re.fullmatch(r"openml/(t(?=/\d+$)|s)/([\w-]+)", reference)
     path = Path(registered[known] if known else reference).expanduser()
 
     if not address and not path.is_file():
+        if reference.startswith("openml/"):
+            raise ValueError(f"Write {reference!r} as openml/t/N, a task, or openml/s/N, a suite.")
         if path.suffix or len(path.parts) > 1:
             raise ValueError(f"There is no file {path}.")
         raise unknown_name("benchmark", reference, registered)
     if not address and path.suffix.lower() not in (".yaml", ".yml"):
-        name = safe_name(path.stem)
-        task = TaskSpec(path.stem, path.stem, name, FileSource(path.resolve(), target))
-        return Benchmark(name, with_unique_folders([task]))
+        task = TaskSpec(path.stem, path.stem, None, FileSource(path.absolute(), target))
+        return Benchmark(safe_name(path.stem), with_unique_folders([task]))
     if target is not None:
         raise ValueError(f"--target is for a table's file; {reference} names its own targets.")
     if address:
@@ -70,4 +71,11 @@ def load_benchmark(
 
 
 def _openml_benchmark(kind: str, identifier: str) -> Benchmark:
-    raise ValueError("OpenML addresses are not supported yet.")
+    from tabpfn_ext.harness.data.openml_tables import suite_task_names, task_names
+
+    names = task_names(int(identifier)) if kind == "t" else suite_task_names(identifier)
+    tasks = (
+        TaskSpec(name, f"openml.org/t/{task_id}", None, OpenMLSource(task_id))
+        for task_id, name in names.items()
+    )
+    return Benchmark(f"openml_{kind}_{identifier}", with_unique_folders(tasks))

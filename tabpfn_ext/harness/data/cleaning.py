@@ -1,11 +1,17 @@
 """From a frame as its source gave it to a Table."""
 
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
 
 from tabpfn_ext.harness.data.folds import Splits, fold_notes, given_roles, stratified_roles
 from tabpfn_ext.harness.data.limits import MAX_CLASSES
+from tabpfn_ext.harness.data.names import listing
 from tabpfn_ext.harness.data.table import Table, content_digest
 
 MAX_CATEGORIES = 100  # a column of strings with more distinct values is free text
@@ -13,10 +19,19 @@ MAX_NUMERIC_CLASSES = 20  # with more, whole numbers are classes only if each is
 COMMON_CLASS_ROWS = 10
 
 
-def build_table(frame: pd.DataFrame, target: str, folds: int | Splits) -> Table:
-    """Clean the frame, and split it into so many folds or into the given ones."""
-    labelled = frame[target].notna().to_numpy()
-    notes = []
+class RawTable(NamedTuple):
+    """A table as its source gives it, with the source's own folds if it has any."""
+
+    frame: pd.DataFrame
+    target: str
+    splits: Splits | None = None
+    notes: tuple[str, ...] = ()
+
+
+def build_table(raw: RawTable, n_folds: int) -> Table:
+    """Clean the table, and split it into `n_folds` unless it came with folds."""
+    frame, target, notes = raw.frame, raw.target, list(raw.notes)
+    labelled = (frame[target].notna() & ~frame[target].astype(object).isin([""])).to_numpy()
     if not labelled.all():
         notes.append(f"Dropped {(~labelled).sum():,} of {len(frame):,} rows, which have no label.")
         frame = frame[labelled]
@@ -28,12 +43,13 @@ def build_table(frame: pd.DataFrame, target: str, folds: int | Splits) -> Table:
 
     labels = label_column.cat.codes.to_numpy(np.int64)
     classes = tuple(label_column.cat.categories)
-    if isinstance(folds, int):
-        roles = stratified_roles(labels, folds)
-        if len(roles) < folds:
-            notes.append(f"No class has {folds} rows, so there are only {len(roles)} folds.")
+    notes += _class_notes(classes)
+    if raw.splits is None:
+        roles = stratified_roles(labels, n_folds)
+        if len(roles) < n_folds:
+            notes.append(f"No class has {n_folds} rows, so there are only {len(roles)} folds.")
     else:
-        roles = given_roles(folds, len(labelled))[:, labelled]
+        roles = given_roles(raw.splits, len(labelled))[:, labelled]
     notes += fold_notes(roles, labels, classes)
     digest = content_digest([*columns.values(), label_column])
     return Table(pd.DataFrame(columns), labels, classes, roles, tuple(notes), digest)
@@ -53,6 +69,21 @@ def _labels(column: pd.Series) -> pd.Series:
     if n_classes > MAX_CLASSES:
         raise ValueError(f"{subject} has {n_classes:,} classes; the limit is {MAX_CLASSES:,}.")
     return _nominal(column)
+
+
+def _class_notes(classes: Sequence[str]) -> list[str]:
+    """Point out classes that may be slips; merging them could as well destroy real ones."""
+    alike = defaultdict(list)
+    for name in classes:
+        alike[unicodedata.normalize("NFKC", name).casefold().strip(" .")].append(repr(name))
+    notes = [
+        f"Kept as separate classes, though spelt alike: {listing(names)}."
+        for names in alike.values()
+        if len(names) > 1
+    ]
+    if blanks := [name for key in ("na", "n/a", "nan", "null") for name in alike.get(key, ())]:
+        notes.append(f"{listing(blanks)} counts as a class; only an empty cell means no label.")
+    return notes
 
 
 def _is_continuous(column: pd.Series, n_classes: int) -> bool:
@@ -78,7 +109,9 @@ def _feature(column: pd.Series) -> pd.Series:
         return pd.to_timedelta(column).dt.total_seconds()
     if kind not in ("string", "time", "bytes"):
         raise ValueError(f"Column {column.name!r} holds lists or other objects; remove it.")
-    return column if kind == "string" and column.nunique() > MAX_CATEGORIES else _nominal(column)
+    if kind == "string" and column.nunique() > MAX_CATEGORIES:
+        return pd.Series(column.to_numpy(object, na_value=np.nan), name=column.name)
+    return _nominal(column)
 
 
 def _nominal(column: pd.Series) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable
 
 MAX_LISTED = 12
@@ -30,3 +31,8 @@ def safe_name(name: str) -> str:
     """Return `name` as one path component, which can neither climb nor hide."""
     short = re.sub(r"[^\w.-]", "_", name).encode()[:MAX_FOLDER_NAME].decode(errors="ignore")
     return re.sub(r"^\.|\.$", "_", short) or "_"
+
+
+def plain_name(name: str) -> str:
+    """Return what is left of a name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())

@@ -1,6 +1,8 @@
 """Reading a suite from a YAML file in AMLB's format."""
 
+import difflib
 import re
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,9 @@ from tabpfn_ext.harness.data.yaml_files import read_yaml
 
 MAX_FOLDS = 100
 DEFAULTS = "__defaults__"
+OPENML_KEYS = ("openml_task_id", "openml_dataset_id")
+TASK_KEYS = ("name", "id", "enabled", "folds", "metric", "source", "dataset", *OPENML_KEYS)
+DATASET_KEYS = ("path", "train", "test", "target", "type")
 SOURCE_KEYS = ("openml_task", "openml_data", "file", "sklearn", "target", "rows")
 
 
@@ -30,9 +35,11 @@ def read_suite(path: Path, suite: str) -> list[TaskSpec]:
     tasks: dict[str, TaskSpec] = {}
     for position, entry in enumerate(entries, start=1):
         settings = defaults | {"name": None} | entry
-        if entry is defaults or settings.get("enabled") is False:
-            continue
         try:
+            _refuse_misspelt(entry, TASK_KEYS)
+            enabled = (_text(settings, "enabled") or "").lower() not in ("false", "no", "off")
+            if entry is defaults or not enabled:
+                continue
             task = _task(settings, suite, path.resolve().parent)
             if tasks.setdefault(task.name.casefold(), task) is not task:
                 raise ValueError(f"The name {task.name!r} is used twice.")
@@ -48,6 +55,7 @@ def _task(entry: dict, suite: str, folder: Path) -> TaskSpec:
     if not name:
         raise ValueError("`name` is missing.")
     dataset = _mapping(entry, "dataset", shorthand="path")
+    _refuse_misspelt(dataset, DATASET_KEYS)
     if dataset.get("type") not in (None, "binary", "multiclass"):
         raise ValueError("`type` must be binary or multiclass: regression is not supported.")
     folds = _count(entry, "folds")
@@ -68,8 +76,8 @@ def _task(entry: dict, suite: str, folder: Path) -> TaskSpec:
 def _source(entry: dict, dataset: dict, folder: Path) -> Source:
     if "source" in entry:
         return _own_source(_mapping(entry, "source", shorthand="file"), folder)
-    task_id, data_id = _count(entry, "openml_task_id"), _count(entry, "openml_dataset_id")
-    target = _text(dataset, "target")
+    task_id, data_id = (_count(entry, key) for key in OPENML_KEYS)
+    target = _text(dataset, "target") or _text(entry, "target")
     if task_id or data_id:
         return OpenMLSource(task_id, data_id, target)
     if location := _text(dataset, "path"):
@@ -80,7 +88,7 @@ def _source(entry: dict, dataset: dict, folder: Path) -> Source:
     )
     if not train or len(train) != len(test):
         raise ValueError(
-            "A task needs `openml_task_id`, or a `dataset` with a `path` "
+            "This task needs `openml_task_id`, or a `dataset` with a `path` "
             "or with equally many `train` and `test` files."
         )
     return SplitFilesSource(train, test, target)
@@ -125,6 +133,13 @@ def _path(location: str, folder: Path) -> Path:
     return folder / Path(location).expanduser()
 
 
+def _refuse_misspelt(entry: dict, keys: tuple[str, ...]) -> None:
+    """AMLB allows keys of one's own, so refuse only those that are nearly ours."""
+    for key in map(str, entry.keys() - set(keys)):
+        if difflib.get_close_matches(key.lower(), keys, cutoff=0.8):
+            raise unknown_name("key", key, keys)
+
+
 def _mapping(entry: dict, key: str, shorthand: str) -> dict:
     value = entry.get(key) or {}
     return value if isinstance(value, dict) else {shorthand: _text(entry, key)}
@@ -132,9 +147,9 @@ def _mapping(entry: dict, key: str, shorthand: str) -> dict:
 
 def _text(entry: dict, key: str) -> str | None:
     value = entry.get(key)
-    if isinstance(value, bool | list | dict | set):
-        raise ValueError(f"`{key}` must be text; put it in quotes.")
-    return None if value is None else str(value)
+    if not isinstance(value, str | None):
+        raise ValueError(f"`{key}` must be one value; put quotes around any brackets.")
+    return value and unicodedata.normalize("NFC", value.strip())
 
 
 def _texts(entry: dict, key: str) -> tuple[str, ...]:

@@ -2,13 +2,18 @@
 
 from pathlib import Path
 
-import pandas as pd
-
-from tabpfn_ext.harness.data.cleaning import build_table
+from tabpfn_ext.harness.data.cleaning import RawTable, build_table
 from tabpfn_ext.harness.data.folds import DEFAULT_FOLDS
-from tabpfn_ext.harness.data.sources import BundledSource, FileSource, OpenMLSource
+from tabpfn_ext.harness.data.parquet_files import read_parquet
+from tabpfn_ext.harness.data.sources import (
+    BundledSource,
+    FileSource,
+    OpenMLSource,
+    SplitFilesSource,
+)
 from tabpfn_ext.harness.data.table import Table
 from tabpfn_ext.harness.data.tasks import TaskSpec
+from tabpfn_ext.harness.data.user_files import read_file, read_split_files
 
 __all__ = ["Table", "TableError", "load_table"]
 
@@ -18,21 +23,47 @@ class TableError(ValueError):
 
 
 def load_table(spec: TaskSpec, data_dir: Path | None) -> Table:
-    """Load the task's table; with `data_dir`, OpenML's tables come from their offline copies."""
+    """Load the task's table; with `data_dir`, a suite's OpenML tables are its offline copies."""
+    n_folds = spec.folds if spec.folds and spec.folds > 1 else DEFAULT_FOLDS
     try:
-        match spec.source:
-            case BundledSource(name):
-                from sklearn import datasets
-
-                frame, target = getattr(datasets, f"load_{name}")(as_frame=True).frame, "target"
-            case OpenMLSource() if data_dir is not None:
-                path = data_dir / spec.suite / f"{spec.folder_name}.parquet"
-                frame, target = pd.read_parquet(path), "target"
-            case FileSource(path, column):
-                frame = pd.read_csv(path)
-                target = column or frame.columns[-1]
-            case _:
-                raise ValueError("Give the offline copies with -i.")
-        return build_table(frame, target, DEFAULT_FOLDS)
+        return build_table(_read(spec, data_dir), n_folds)
+    except MemoryError:
+        raise TableError(f"Cannot load {spec.name}: out of memory. Use part of it.") from None
     except (OSError, ValueError) as error:
         raise TableError(f"Cannot load {spec.name}: {error}") from error
+
+
+def _read(spec: TaskSpec, data_dir: Path | None) -> RawTable:
+    match spec.source:
+        case FileSource(path, target):
+            return read_file(path, target)
+        case SplitFilesSource(train, test, target):
+            return read_split_files(train, test, target)
+        case BundledSource(name):
+            from sklearn import datasets
+
+            return RawTable(getattr(datasets, f"load_{name}")(as_frame=True).frame, "target")
+        case OpenMLSource(rows=rows) if data_dir is not None and spec.suite is not None:
+            return _offline_copy(data_dir / spec.suite / f"{spec.folder_name}.parquet", rows)
+        case OpenMLSource() as source:
+            from tabpfn_ext.harness.data.openml_tables import read_openml
+
+            return read_openml(source)
+
+
+def _offline_copy(path: Path, full_rows: int | None) -> RawTable:
+    if not path.is_file():
+        raise ValueError(
+            f"There is no offline copy {path}. Add it, or use OpenML: "
+            "leave out -i and unset TABPFN_EXT_DATA."
+        )
+    raw = RawTable(read_parquet(path), "target")
+    if raw.target not in raw.frame:
+        raise ValueError(f"The offline copy {path} needs a column named {raw.target!r}.")
+    if full_rows and len(raw.frame) < full_rows:
+        note = (
+            f"The offline copy is a subset, {len(raw.frame):,} of {full_rows:,} rows: "
+            "its scores are not comparable with the full table's."
+        )
+        return raw._replace(notes=(note,))
+    return raw

@@ -13,7 +13,7 @@ class TaskSpec:
 
     name: str
     id: str
-    suite: str
+    suite: str | None  # the folder of its offline copy, if it can have one
     source: Source
     folds: int | None = None
     metrics: tuple[str, ...] | None = None

@@ -1,16 +1,57 @@
-"""Reading a YAML file as plain data of bounded size."""
+"""Reading a YAML file as plain text values of bounded size."""
 
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-MAX_YAML_BYTES = 1_000_000
+MAX_YAML_BYTES = 500_000
+MAX_KEYS = 200  # in one mapping, counting those merged in with `<<`
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Keeps `007` and `no` as written, and refuses repeated keys and runaway merges."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag = super().resolve(kind, value, implicit)
+        typed = tag.endswith(("bool", "int", "float", "timestamp"))
+        return self.DEFAULT_SCALAR_TAG if typed else tag
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
+                raise _error(
+                    "this key is repeated or is not text (a new task starts with `- `)", key
+                )
+            seen.add(key.value)
+        # Merging now, innermost first, stops merges of merges from growing exponentially.
+        self.flatten_mapping(node)
+        return node
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        super().flatten_mapping(node)
+        if len(node.value) > MAX_KEYS:
+            raise _error(f"a mapping has more than {MAX_KEYS} keys", node)
+
+
+def _error(problem: str, node: yaml.Node) -> yaml.YAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
 def read_yaml(path: Path) -> Any:
-    """Return the file's content. Tags that would build objects or run code are refused."""
+    """Return lists, dicts, strings and None. Tags that would run code are refused."""
     try:
-        return yaml.safe_load(path.read_bytes())
+        if path.stat().st_size > MAX_YAML_BYTES:
+            raise ValueError(f"{path} is larger than the limit of {MAX_YAML_BYTES:,} bytes.")
+        return yaml.load(path.read_bytes(), _TextLoader)
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply.") from None
+    except yaml.MarkedYAMLError as error:
+        number = error.problem_mark.line if error.problem_mark else 0
+        # Quoting the line shows a tab or a no-break space for what it is.
+        line = "".join(path.read_text("utf-8", "replace").splitlines()[number : number + 1])
+        raise ValueError(f"{path}, line {number + 1}, {line[:80]!r}: {error.problem}.") from error
     except (OSError, yaml.YAMLError) as error:
-        raise ValueError(f"Cannot read {path}: {error}") from error
+        raise ValueError(f"Cannot read {path} as YAML: {error}") from error
