@@ -1,0 +1,19 @@
+"""TabPFN with early exit."""
+
+from functools import partial
+from typing import Any
+
+from tabpfn_ext.adapters import run, setup  # noqa: F401 (AMLB calls them)
+from tabpfn_ext.harness.definitions import Job
+
+from .. import pretrained
+
+
+def build(job: Job) -> Any:
+    from tabpfn_ext import EarlyExitTabPFNClassifier
+
+    return EarlyExitTabPFNClassifier(**pretrained.arguments(job))
+
+
+prepare = partial(pretrained.prepare_heads, build=build)
+load = partial(pretrained.warm_up, build=build)

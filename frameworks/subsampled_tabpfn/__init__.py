@@ -1,0 +1,19 @@
+"""TabPFN on one random context."""
+
+from functools import partial
+from typing import Any
+
+from tabpfn_ext.adapters import run, setup  # noqa: F401 (AMLB calls them)
+from tabpfn_ext.harness.definitions import Job
+
+from .. import pretrained
+
+
+def build(job: Job) -> Any:
+    from tabpfn_ext import SubsampledTabPFNClassifier
+
+    return SubsampledTabPFNClassifier(**pretrained.arguments(job))
+
+
+prepare = pretrained.prepare_backbone
+load = partial(pretrained.warm_up, build=build)

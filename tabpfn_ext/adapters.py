@@ -1,0 +1,29 @@
+"""The package of the adapters in `frameworks/`, and the two functions that AMLB calls on each.
+
+AMLB owns the top-level name `frameworks`, so definitions say `module: tabpfn_ext.adapters.NAME`.
+"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+_IN_WHEEL = Path(__file__).with_name("frameworks")
+FOLDER = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[1] / "frameworks"
+__path__ = [str(FOLDER)]
+
+if "amlb.benchmark" in sys.modules:  # AMLB is the host, and is about to run one of our adapters
+    from amlb.benchmark import BenchmarkTask
+
+    from tabpfn_ext.harness.amlb import bridge
+
+    BenchmarkTask.setup = bridge.before_fold
+
+
+def setup(framework: str, **_options: Any) -> None:
+    bridge.setup(framework)
+
+
+def run(dataset: Any, config: Any) -> dict[str, Any]:
+    return bridge.run(dataset, config)

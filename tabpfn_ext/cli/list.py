@@ -1,0 +1,35 @@
+"""`tabpfn-ext list`."""
+
+import click
+
+
+@click.command("list")
+def command() -> None:
+    """Show frameworks, benchmarks and plugins' metrics."""
+    from rich import box
+    from rich.table import Column, Table
+
+    from tabpfn_ext.cli._console import plain_console, say
+    from tabpfn_ext.harness.definitions import Framework, Metric, Suite
+    from tabpfn_ext.harness.plugins import Registry
+
+    registry = Registry()
+    sections: dict[tuple[type, str], dict[str, str]] = {
+        (Framework, "framework"): {
+            name: framework.description for name, framework in registry.frameworks.items()
+        },
+        (Suite, "benchmark"): {name: str(path) for name, path in registry.suites.items()},
+        (Metric, "metric"): {
+            name: f"{'higher' if metric.higher_is_better else 'lower'} is better"
+            for name, metric in registry.metrics.items()
+        },
+    }
+    for (kind, title), entries in sections.items():
+        columns = Column(title, no_wrap=True), "from", Column("", overflow="fold")
+        table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+        for name, detail in entries.items():
+            table.add_row(name, registry.owner(kind, name), detail)
+        if entries:
+            plain_console().print(table)
+    for problem in registry.problems:
+        say(problem)

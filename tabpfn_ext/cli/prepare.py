@@ -1,0 +1,53 @@
+"""`tabpfn-ext prepare`."""
+
+from pathlib import Path
+
+import click
+
+from tabpfn_ext.cli._options import AmlbCommand, data_option, task_option
+
+
+@click.command("prepare", cls=AmlbCommand)
+@click.argument("benchmark", default="test")
+@task_option
+@data_option
+@click.option(
+    "-o",
+    "--outdir",
+    "input_dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="AMLB's input folder, its -i. By default OpenML's cache, as in AMLB.",
+)
+def command(
+    benchmark: str, tasks: tuple[str, ...], data_dir: Path | None, input_dir: Path | None
+) -> None:
+    """Fetch a benchmark's tables, and write the files that AMLB reads.
+
+    These are the folds, and definitions of the frameworks and benchmarks of installed plugins.
+    """
+    import openml
+    from rich.progress import track
+
+    from tabpfn_ext.cli._console import plain_console, say
+    from tabpfn_ext.harness.amlb.inputs import define_plugins, write_folds
+    from tabpfn_ext.harness.data.benchmarks import load_benchmark
+    from tabpfn_ext.harness.data.tables import TableError
+    from tabpfn_ext.harness.plugins import Registry
+
+    registry = Registry()
+    for problem in registry.problems:
+        say(problem)
+    chosen = load_benchmark(benchmark, registered=registry.suites).select(tasks).tasks
+    input_dir = input_dir or Path(openml.config.get_config_as_dict()["cachedir"])
+    if names := define_plugins(registry, input_dir):
+        say(f"AMLB now knows {', '.join(names)}.")
+    ready = 0
+    for task in track(chosen, "Preparing", console=plain_console(stderr=True), transient=True):
+        try:
+            write_folds(task, data_dir, input_dir)
+            ready += 1
+        except TableError as error:
+            say(str(error))
+    say(f"{ready} of {len(chosen)} tasks are ready; AMLB's input folder is {input_dir}.")
+    if ready < len(chosen):
+        raise SystemExit(1)

@@ -1,0 +1,149 @@
+"""`tabpfn-ext run`, which is also `runbenchmark.py`."""
+
+import shlex
+import signal
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tabpfn_ext.cli._options import AmlbCommand, data_option, parse_extras, task_option
+
+if TYPE_CHECKING:
+    from tabpfn_ext.harness.plugins import Registry
+    from tabpfn_ext.harness.request import Request
+
+INTERRUPTED = 130
+
+
+@click.command("run", cls=AmlbCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("frameworks", metavar="FRAMEWORK[,FRAMEWORK...]")
+@click.argument("benchmark", default="test")
+@click.argument("constraint", required=False)
+@task_option
+@click.option(
+    "-f", "--fold", "folds", multiple=True, type=int, metavar="FOLD...", help="Only these folds."
+)
+@data_option
+@click.option(
+    "-o",
+    "--outdir",
+    "out_dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="results",
+    show_default=True,
+    help="Where results.csv and the run's folder go.",
+)
+@click.option(
+    "-p",
+    "--parallel",
+    "workers",
+    type=click.IntRange(1, 1024),
+    metavar="JOBS",
+    help="Workers, which divide the cores and GPUs among them.",
+)
+@click.option(
+    "-X",
+    "--extra",
+    "extras",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="f.PARAM=VALUE, seed=N, t.max_runtime_seconds=N or t.cores=N.",
+)
+@click.option("--resume", is_flag=True, help="Skip finished folds, and retry failed ones.")
+@click.option("--backbone", default="auto", metavar="NAME", help="auto, v2, mini or a path.")
+@click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N.")
+@click.option("--target", metavar="COLUMN", help="The label column, if BENCHMARK is a table.")
+@click.option(
+    "--ray",
+    "ray_address",
+    is_flag=False,
+    flag_value="local",
+    metavar="[ADDRESS]",
+    help="Run on the Ray cluster at ADDRESS, or on a private one.",
+)
+@click.option("-m", "--mode", type=click.Choice(["local"]), hidden=True, expose_value=False)
+@click.pass_context
+def command(context: click.Context, **options: Any) -> None:
+    """Benchmark frameworks on a suite or a table.
+
+    BENCHMARK is a suite's name (by default `test`, which needs no network), a YAML file,
+    openml/t/N, openml/s/N, or a CSV, Parquet or ARFF file. CONSTRAINT sets folds, time and cores;
+    by default, 10 folds with no limit. `tabpfn-ext list` shows the names.
+    """
+    from tabpfn_ext.cli._console import say
+    from tabpfn_ext.harness.plugins import Registry
+
+    registry = Registry()
+    while registry.problems:
+        say(registry.problems.pop(0))
+    request = _request(registry, **options)
+    context.exit(_run(request, registry, _resume_command(context)))
+
+
+def _request(
+    registry: "Registry",
+    frameworks: str,
+    benchmark: str,
+    constraint: str | None,
+    tasks: tuple[str, ...],
+    target: str | None,
+    extras: tuple[str, ...],
+    **options: Any,
+) -> "Request":
+    from tabpfn_ext.harness.data.benchmarks import load_benchmark
+    from tabpfn_ext.harness.data.constraints import load_constraint
+    from tabpfn_ext.harness.request import Request
+
+    settings = parse_extras(extras)
+    for name in {"backbone", "device"} & set(settings.params):  # as they are written for AMLB
+        options[name] = str(settings.params.pop(name))
+    chosen = (registry.framework(name.strip()) for name in frameworks.split(","))
+    return Request(
+        tuple({framework.name: framework for framework in chosen}.values()),
+        load_benchmark(benchmark, registered=registry.suites, target=target).select(tasks),
+        replace(load_constraint(constraint), **settings.limits),
+        params=settings.params,
+        seed=settings.seed,
+        **options,
+    )
+
+
+def _run(request: "Request", registry: "Registry", resume_command: str) -> int:
+    """Run, report and return the exit code."""
+    from tabpfn_ext.cli._display import RunDisplay, show_summary
+    from tabpfn_ext.harness.results.rows import has_failed
+    from tabpfn_ext.harness.runner import Runner
+
+    display = RunDisplay()
+    runner = Runner(request, registry, display)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # schedulers stop a job this way
+    try:
+        runner.run()
+    except (KeyboardInterrupt, OSError) as error:
+        if runner.rows or isinstance(error, KeyboardInterrupt):
+            display.say(f"Stopped. Finished folds are kept. To go on:\n  {resume_command}")
+        if isinstance(error, OSError):
+            raise
+        return INTERRUPTED
+    finally:
+        display.stop()
+        for problem in registry.problems:
+            display.say(problem)
+
+    show_summary(runner.rows)
+    display.say(f"Results: {request.out_dir / 'results.csv'}")
+    if failed := sum(map(has_failed, runner.rows)):
+        display.say(
+            f"{failed} of {len(runner.rows)} folds failed; see logs/ in the run's folder. "
+            f"To retry them:\n  {resume_command}"
+        )
+    return 1 if failed else 0
+
+
+def _resume_command(context: click.Context) -> str:
+    arguments = [word for word in context.meta["arguments"] if word != "--resume"]
+    program = sys.orig_argv[: len(sys.orig_argv) - len(context.meta["arguments"])]
+    return shlex.join([*program, *arguments, "--resume"])

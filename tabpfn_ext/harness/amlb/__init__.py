@@ -1,0 +1,1 @@
+"""Running inside the AutoML Benchmark. Only `inputs` runs in our own interpreter."""

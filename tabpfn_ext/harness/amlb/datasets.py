@@ -1,0 +1,51 @@
+"""From AMLB's dataset object to the fold that a worker takes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tabpfn_ext.harness.workers.protocol import Fold, pack_frame
+
+DATE_SUFFIX = ".date"  # marks dates in fold files: AMLB's ARFF reader has no such type
+
+
+def read_fold(dataset: Any) -> Fold:
+    train, test = dataset.train.X, dataset.test.X
+    columns = {
+        str(feature.name): _column(feature, train.iloc[:, position], test.iloc[:, position])
+        for position, feature in enumerate(dataset.predictors)
+    }
+    rows = list(range(len(train) + len(test)))
+    return Fold(
+        pack_frame(pd.DataFrame(columns)),
+        train=rows[: len(train)],
+        test=rows[len(train) :],
+        train_labels=read_labels(dataset, dataset.train).tolist(),
+        n_classes=len(dataset.target.label_encoder.classes),
+    )
+
+
+def read_labels(dataset: Any, split: Any) -> np.ndarray:
+    # As `y_enc`, which would encode every feature too.
+    return dataset.target.label_encoder.transform(split.y.iloc[:, 0]).astype(int).ravel()
+
+
+def read_fingerprint(dataset: Any) -> str:
+    """Return the fingerprint with which one of our fold files begins."""
+    with Path(dataset.train.path).open(encoding="utf-8") as file:
+        return file.readline().split()[-1]
+
+
+def _column(feature: Any, train: pd.Series, test: pd.Series) -> pd.Series:
+    """Give a column the type that our own runner gives it."""
+    values = pd.Series(np.concatenate([train.to_numpy(object), test.to_numpy(object)]))
+    if feature.is_numerical():
+        return pd.to_numeric(values).astype(np.float64)
+    if feature.data_type == "datetime" or str(feature.name).endswith(DATE_SUFFIX):
+        return pd.Series(values.where(values.notna(), None).to_numpy().astype("datetime64[us]"))
+    texts = values.map(str, na_action="ignore")
+    return texts.astype("category") if feature.is_categorical() else texts

@@ -1,0 +1,87 @@
+"""What plugins register, and what a framework is told. Also loads in AMLB's interpreter."""
+
+from __future__ import annotations
+
+import platform
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+@dataclass(frozen=True)
+class Job:
+    """One framework's settings, as a worker sees them."""
+
+    framework: str
+    params: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    backbone: str = "auto"
+    device: str = "auto"
+    files: dict[str, str] = field(default_factory=dict)  # `Prepared.files`, on this machine
+    cores: int = 1
+    worker: int = 0  # this worker's position among the machine's `workers`
+    workers: int = 1
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Files that every worker needs, and the result columns that identify them."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, str | int] = field(default_factory=dict)
+
+
+def processor_name() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    model = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
+    return model[1] if model else platform.processor() or platform.machine()
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where a worker's models run."""
+
+    device: str = "cpu"
+    name: str = field(default_factory=processor_name)
+    precision: str = ""
+    count: int = 1  # the machine's workers take turns among so many devices
+    synchronize: Callable[[], None] = lambda: None  # waits for queued work; ends each timing
+
+
+@dataclass(frozen=True)
+class Framework:
+    """A classifier that can be benchmarked.
+
+    `build` returns a new scikit-learn classifier for each fold. `prepare` runs once per run and
+    `load` once per worker; neither counts towards a fold's time. `params` are Python literals.
+    """
+
+    name: str
+    build: Callable[[Job], Any]
+    params: Mapping[str, Any] = field(default_factory=dict)
+    description: str = ""
+    version: str = ""  # by default, that of the plugin's distribution
+    prepare: Callable[[Job], Prepared] = lambda job: Prepared()
+    load: Callable[[Job], Hardware] = lambda job: Hardware()
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A benchmark, defined in a YAML file."""
+
+    name: str
+    path: Path
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A score of true class positions, shape (rows,), and probabilities, shape (rows, classes)."""
+
+    name: str
+    score: Callable[[np.ndarray, np.ndarray], float]
+    higher_is_better: bool

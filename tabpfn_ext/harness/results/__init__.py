@@ -1,0 +1,1 @@
+"""Scoring folds, and storing them in AMLB's layout."""

@@ -1,0 +1,48 @@
+"""A unit of work: one framework on one fold of one task."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tabpfn_ext.harness.data.benchmarks import TaskSpec
+from tabpfn_ext.harness.data.tables import Table
+from tabpfn_ext.harness.runs import Run
+from tabpfn_ext.harness.workers.protocol import Fold
+
+
+@dataclass
+class Unit:
+    run: Run
+    task: TaskSpec
+    fold: int
+    table: Table | None  # None if it could not be loaded
+    features: bytes = b""  # the table's, packed once for all of its units
+
+    @cached_property
+    def key(self) -> tuple[str, str]:
+        """The unit's name, and its table's fingerprint."""
+        name = self.run.folder.unit(self.task.name, self.task.id, self.fold, self.task.metrics)
+        return name, self.table.fingerprint(self.fold) if self.table else ""
+
+    def model_input(self) -> Fold:
+        assert self.table
+        train, test = self.table.split(self.fold)
+        labels = self.table.labels[train].tolist()
+        return Fold(self.features, train.tolist(), test.tolist(), labels, len(self.table.classes))
+
+    def truth(self) -> np.ndarray:
+        return self.table.labels[self.table.split(self.fold)[1]] if self.table else np.empty(0)
+
+    def columns(self) -> dict[str, Any]:
+        """The result columns that do not depend on the outcome."""
+        return self.run.folder.identity | {
+            "id": self.task.id,
+            "task": self.task.name,
+            "fold": self.fold,
+            "type": self.table.type if self.table else "",
+            "precision": "",  # the model reports what it used
+            "unit": self.key[0],
+            "data_fingerprint": self.key[1],
+        }

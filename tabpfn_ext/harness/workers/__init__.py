@@ -1,0 +1,1 @@
+"""Models run in long-lived worker processes, so that a crash or a hang costs one fold."""

@@ -1,0 +1,95 @@
+"""Frameworks that cost nothing, or that fail on request. They import neither torch nor sklearn."""
+
+import ctypes
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tabpfn_ext.harness.hooks import Framework, Prepared, hookimpl
+
+
+class Centroids:
+    """Nearest centroids with seeded noise, so that results depend on the fold and the seed."""
+
+    def __init__(self, seed, noise=0.1, pause=0.0):
+        self.seed, self.noise, self.pause = seed, noise, pause
+
+    def fit(self, X, y):
+        time.sleep(self.pause)
+        values = X.select_dtypes("number").fillna(0).to_numpy()
+        self.scale = values.std(axis=0) + 1
+        self.centroids = np.stack([values[y == label].mean(axis=0) for label in np.unique(y)])
+        return self
+
+    def predict_proba(self, X):
+        values = X.select_dtypes("number").fillna(0).to_numpy()
+        distances = (((values[:, None] - self.centroids) / self.scale) ** 2).sum(axis=2)
+        noise = self.noise * np.random.default_rng(self.seed).random(distances.shape)
+        weights = 1 / (1 + distances) + noise
+        return weights / weights.sum(axis=1, keepdims=True)
+
+
+class Faulty(Centroids):
+    """Commits the faults listed in the file TOY_FAULTS, one for each fit, and then behaves."""
+
+    def fit(self, X, y):
+        script = Path(os.environ["TOY_FAULTS"])
+        self.fault, *rest = script.read_text().split() or ["none"]
+        script.write_text(" ".join(rest))
+        script.with_suffix(".pid").write_text(str(os.getpid()))
+        match self.fault:
+            case "raise":
+                raise ValueError("bad\nluck")
+            case "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "memory":
+                np.empty(2**60, dtype=np.uint8)
+            case "hang":
+                script.with_suffix(".hanging").touch()
+                ctypes.PyDLL(None).sleep(600)  # holds the GIL, as native code may
+        return super().fit(X, y)
+
+    def predict_proba(self, X):
+        return super().predict_proba(X) * (np.nan if self.fault == "nan" else 1)
+
+
+class Spy(Centroids):
+    """Prints what it is given, which ends up in the fold's log."""
+
+    def __init__(self, job):
+        super().__init__(job.seed)
+        self.job = job
+
+    def fit(self, X, y):
+        seen = {
+            "kinds": [str(kind) for kind in X.dtypes],
+            "first_row": [str(value) for value in X.select_dtypes(exclude="category").iloc[0]],
+            "labels": len(y),
+            "pid": os.getpid(),
+            "threads": os.environ["OMP_NUM_THREADS"],
+            "params": repr(self.job.params),
+            "files": {path: Path(path).read_text() for path in self.job.files.values()},
+        }
+        print("seen:", json.dumps(seen))
+        return super().fit(X, y)
+
+
+def find_weights(job):
+    """A stand-in for a backbone, whose `auto` is the file that TOY_WEIGHTS names."""
+    path = Path(os.environ["TOY_WEIGHTS"] if job.backbone == "auto" else job.backbone)
+    columns = {"backbone": path.name, "backbone_sha256": path.read_text()}
+    return Prepared({"backbone": str(path)}, columns)
+
+
+@hookimpl
+def register_frameworks():
+    return [
+        Framework("Centroids", lambda job: Centroids(job.seed, **job.params)),
+        Framework("Faulty", lambda job: Faulty(job.seed)),
+        Framework("Spy", Spy),
+        Framework("Weighted", Spy, prepare=find_weights),
+    ]
