@@ -5,10 +5,13 @@ import pandas as pd
 
 def assign_datasets(attempts: pd.DataFrame) -> pd.DataFrame:
     """Add a `dataset` column: the task's name, numbered where it has several tables or splits."""
-    # A fold that failed early may not name its metric.
-    scored = attempts["metric"].mask(attempts["failed"]).groupby(attempts["task"])
-    known = (attempts["metric"] != "") | scored.transform("count").eq(0)
-    attempts = attempts.assign(metric=attempts["metric"].where(known, scored.transform("last")))
+    # A fold that failed early may name neither its task's id nor its metric.
+    for column in ("id", "metric"):
+        usual = (
+            attempts[column].mask(attempts["failed"]).groupby(attempts["task"]).transform("last")
+        )
+        blank = attempts["failed"] & (attempts[column] == "") & usual.notna()
+        attempts = attempts.assign(**{column: attempts[column].mask(blank, usual)})
     names = []
     for task, rows in attempts.groupby("task"):
         variants = _splits(rows) + " " + rows["metric"]

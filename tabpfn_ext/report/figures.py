@@ -79,9 +79,9 @@ def _scores(board: Leaderboard) -> Figure:
     grid = figure.subplots(1, panels, sharey=True, squeeze=False)
     for axes, (metric, datasets) in zip(grid.flat, board.score_datasets.items(), strict=True):
         _intervals(axes, board, metric)
-        axes.xaxis.set_major_locator(MaxNLocator(max(2, 7 // panels), steps=_ROUND_STEPS))
+        axes.xaxis.set_major_locator(MaxNLocator(max(2, 8 // panels), steps=_ROUND_STEPS))
         axes.set_xlabel(
-            f"Mean {metric_title(metric)}, {count(datasets, 'dataset')}\n"
+            f"Mean {literal(metric_title(metric))}, {count(datasets, 'dataset')}\n"
             f"({'lower' if metric in LOSSES else 'higher'} is better)"
         )
     return _footnote(figure, board)
@@ -177,7 +177,9 @@ def _points(axes: Axes, board: Leaderboard, table: pd.DataFrame, x: str, y: str)
             }
             size = 130 if look["marker"] == "*" else 65
             sns.scatterplot(row, x=x, y=y, s=size, zorder=3, ax=axes, **look)
-            handles.append(Line2D([], [], linestyle="", label=_wrap(entrant, 36), **look))
+            datasets = row["datasets"].iloc[0]
+            fewer = f" ({count(datasets, 'dataset')})" if datasets < table["datasets"].max() else ""
+            handles.append(Line2D([], [], linestyle="", label=_wrap(entrant + fewer, 36), **look))
     below = offset_copy(axes.transAxes, cast(Figure, axes.figure), y=-32, units="points")
     axes.legend(
         handles=handles,
@@ -204,7 +206,13 @@ def _speedup(board: Leaderboard) -> Figure | None:
         return None
     groups = board.speedups.dropna(subset="auc_lost").groupby(["baseline", "hardware"])
     figure, panels = _panels(
-        [(f"Against {baseline}, on {hardware}", table) for (baseline, hardware), table in groups]
+        [
+            (
+                f"Against {baseline} on {count(table['datasets'].max(), 'dataset')}; {hardware}",
+                table,
+            )
+            for (baseline, hardware), table in groups
+        ]
     )
     for axes, table in panels:
         axes.axvline(1, color="0.5", linestyle="--", linewidth=1)
@@ -213,7 +221,8 @@ def _speedup(board: Leaderboard) -> Figure | None:
         axes.hlines(table["auc_lost"], table["speedup_low"], table["speedup_high"], colors)
         axes.vlines(table["speedup"], table["auc_lost_low"], table["auc_lost_high"], colors)
         baseline = {"entrant": table["baseline"].iloc[0], "speedup": 1.0, "auc_lost": 0.0}
-        _points(axes, board, pd.concat([table, pd.DataFrame([baseline])]), "speedup", "auc_lost")
+        origin = pd.DataFrame([baseline]).assign(datasets=table["datasets"].max())
+        _points(axes, board, pd.concat([table, origin]), "speedup", "auc_lost")
         axes.set_xlabel("Speed-up of fit + predict (times faster, log scale)")
         axes.set_ylabel("AUC lost (lower is better)")
     return figure
@@ -223,7 +232,7 @@ def _pareto(board: Leaderboard) -> Figure | None:
     if board.times.empty:
         return None
     groups = [
-        (f"{count(table['datasets'].iloc[0], 'dataset')}, on {hardware}", table)
+        (f"{count(table['datasets'].iloc[0], 'dataset')}; {hardware}", table)
         for hardware, table in board.times.groupby("hardware")
         if len(table) > 1
     ]

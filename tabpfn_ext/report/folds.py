@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from tabpfn_ext.report.metrics import error_of
+from tabpfn_ext.report.metrics import METRICS, error_of
 
 FOLD = ["dataset", "fold"]
 _CHANCE_AUC = 0.5
@@ -34,6 +34,11 @@ def fold_results(attempts: pd.DataFrame) -> pd.DataFrame:
 def grid(folds: pd.DataFrame, column: str) -> pd.DataFrame:
     """One column of the results, with a row per fold and a column per entrant."""
     return folds.pivot(index=FOLD, columns="entrant", values=column).astype(float)
+
+
+def absolute_errors(folds: pd.DataFrame) -> pd.DataFrame:
+    """The grid of errors, without the datasets of a metric whose perfect score is unknown."""
+    return grid(folds[folds["metric"].isin(METRICS)], "error")
 
 
 def common_folds(folds: pd.DataFrame) -> pd.DataFrame:
@@ -71,7 +76,9 @@ def _impute_failures(folds: pd.DataFrame) -> pd.DataFrame:
     """Failing must not pay: it gets a constant predictor's AUC, or the dataset's worst score."""
     by_dataset = folds.groupby("dataset")
     worst = by_dataset["error"].transform("max")
-    worst = worst.mask(folds["metric"].str.startswith("auc"), worst.clip(lower=_CHANCE_AUC))
+    worst = worst.mask(
+        folds["metric"].isin(["auc", "auc_ovo", "auc_ovr"]), worst.clip(lower=_CHANCE_AUC)
+    )
     worst_auc = by_dataset["auc"].transform("min").clip(upper=_CHANCE_AUC)
     return folds.assign(
         error=folds["error"].fillna(worst),

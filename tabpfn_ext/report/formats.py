@@ -24,7 +24,7 @@ _LATEX = str.maketrans(
         "[": "{[}",
         "]": "{]}",
         "*": "{*}",
-        "†": r"\textdagger{}",
+        "†": r"$^\dagger$",
         "±": r"$\pm$",
         "\N{MULTIPLICATION SIGN}": r"$\times$",
         "\N{EN DASH}": "--",

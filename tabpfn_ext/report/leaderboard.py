@@ -10,14 +10,15 @@ import pandas as pd
 from tabpfn_ext.report import speed, statistics
 from tabpfn_ext.report.datasets import assign_datasets
 from tabpfn_ext.report.entrants import assign_entrants, find_entrants
-from tabpfn_ext.report.folds import fold_results, grid, ranked_folds
-from tabpfn_ext.report.metrics import GAINS
+from tabpfn_ext.report.folds import absolute_errors, fold_results, grid, ranked_folds
+from tabpfn_ext.report.metrics import GAINS, METRICS
 from tabpfn_ext.report.results import read_results
 
 
 @dataclass(frozen=True)
 class Leaderboard:
     attempts: pd.DataFrame  # the rows of the result files
+    unloaded: pd.DataFrame  # except those whose table could not be loaded
     entrants: pd.DataFrame  # settings, by label
     folds: pd.DataFrame  # a row per entrant and fold
     ranked: pd.DataFrame  # the part of `folds` that is ranked, with failures imputed
@@ -52,7 +53,8 @@ def build_leaderboard(
         attempts = attempts[attempts["entrant"].isin(chosen)]
     if attempts["score"].isna().all():
         raise ValueError(f"no fold has a score; the last one says {attempts['info'].iloc[-1]!r}")
-    attempts = assign_datasets(attempts)
+    unloaded = attempts[attempts["unloaded"]]
+    attempts = assign_datasets(attempts[~attempts["unloaded"]])
     folds = fold_results(attempts)
     ranked = ranked_folds(folds)
 
@@ -65,7 +67,7 @@ def build_leaderboard(
     standings = statistics.elo_ratings(contests, reference).assign(
         mean_rank=ranks.mean(),
         win_rate=win_rates.mean(axis=1),
-        improvability=statistics.improvability(errors),
+        improvability=statistics.improvability(absolute_errors(ranked)),
         datasets=len(ranks),
         folds=len(errors),
         imputed_folds=failed.sum(),
@@ -78,11 +80,13 @@ def build_leaderboard(
         folds_run=folds.groupby("entrant").size(),
         failed_folds=folds.groupby("entrant")["failed"].sum(),
     )
+    standings = standings.fillna({"folds_run": 0, "failed_folds": 0})
 
     times = speed.fold_times(attempts)
     baselines = _baselines(entrants, baseline, reference or order[0])
     return Leaderboard(
         attempts=attempts,
+        unloaded=unloaded,
         entrants=entrants.loc[standings.index],
         folds=folds,
         ranked=ranked,
@@ -148,4 +152,6 @@ def _mean_scores(metric: str, values: pd.DataFrame) -> pd.DataFrame:
         [statistics.mean_interval(values[entrant]) for entrant in values],
         index=values.columns,
     ).set_axis([metric, f"{metric}_low", f"{metric}_high"], axis=1)
-    return table.clip(None if metric == "r2" else 0, 1 if metric in GAINS else None)
+    return table.clip(
+        0 if metric in METRICS and metric != "r2" else None, 1 if metric in GAINS else None
+    )

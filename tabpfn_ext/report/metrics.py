@@ -12,9 +12,9 @@ _TITLES = {"acc": "accuracy", "balacc": "balanced accuracy", "logloss": "log los
 
 
 def metric_title(metric: str) -> str:
-    return _TITLES.get(metric, metric.upper().replace("_", " "))
+    return _TITLES.get(metric, metric.upper().replace("_", " ") if metric in METRICS else metric)
 
 
 def error_of(score: pd.Series, metric: pd.Series) -> pd.Series:
-    """The distance from a perfect score."""
+    """Lower is better. For `METRICS`, it is the distance from a perfect score."""
     return score.where(metric.isin(LOSSES), 1 - score)

@@ -54,15 +54,20 @@ def notes(board: Leaderboard) -> list[str]:
 def _coverage(board: Leaderboard) -> Iterator[str]:
     if len(board.order) == 1:
         yield "Only one framework is ranked, so its Elo and rank say nothing."
-    for entrant, row in board.standings.drop(board.order).iterrows():
-        if board.folds.loc[board.folds["entrant"] == entrant, "score"].isna().all():
-            yield f"{entrant} is not ranked: it has no score on any fold."
-        else:
-            yield (
-                f"{entrant} is not ranked: it ran {count(int(row['folds_run']), 'fold')}, and too "
-                "few of those that the others share. To rank it, narrow the comparison with "
-                "--benchmark or --framework."
-            )
+    unranked = board.standings.index.drop(board.order)
+    scored = unranked.isin(board.folds.dropna(subset="score")["entrant"])
+    if not scored.all():
+        yield f"Not ranked, for lack of any score: {_some(unranked[~scored])}."
+    if scored.any():
+        yield (
+            f"Not ranked, for lack of folds shared with the others: {_some(unranked[scored])}. "
+            "A narrower comparison, with --benchmark or --framework, can rank them."
+        )
+    if len(board.unloaded):
+        yield (
+            f"Counted as not run where the data did not load: {_some(board.unloaded['task'])}. "
+            f"The last error was: {board.unloaded['info'].iloc[-1]}"
+        )
     ranked = set(zip(board.ranked["dataset"], board.ranked["fold"], strict=True))
     left_out = [fold for fold in board.folds.groupby(FOLD).groups if fold not in ranked]
     if left_out:
@@ -127,8 +132,11 @@ def _conditions(board: Leaderboard) -> Iterator[str]:
     constraints = sorted(set(board.entrants.loc[board.order, "constraint"]) - {""})
     if len(constraints) > 1:
         yield f"The frameworks ran under different constraints: {_some(constraints)}."
-    if not board.times.empty and (setups := board.times["hardware"].nunique()) > 1:
-        yield f"Times come from {setups} hardware setups and are compared only within each."
+    if not board.times.empty:
+        if (setups := board.times["hardware"].nunique()) > 1:
+            yield f"Times come from {setups} hardware setups and are compared only within each."
+        if absent := [name for name in board.order if name not in set(board.times["entrant"])]:
+            yield f"Left out of the Pareto front, for lack of timed folds: {_some(absent)}."
     if board.speedups.empty and len(board.entrants) > 1:
         yield (
             "There are no speed-ups: no framework shares timed folds and hardware with the "

@@ -12,14 +12,14 @@ from tabpfn_ext.report.metrics import GAINS, LOSSES, METRICS, metric_title
 
 _REQUIRED = ("task", "framework", "fold", "result", "metric")
 _TEXT = (
-    *("id", "benchmark", "constraint", "mode", "version", "params", "info", "utc", "seed"),
+    *("id", "unit", "benchmark", "constraint", "mode", "version", "params", "info", "utc", "seed"),
     *("backbone", "backbone_sha256", "heads_sha256", "heads_tasks", "n_estimators", "precision"),
     *("device", "device_name", "workers", "data_fingerprint", "localized", "format_version"),
 )
 _SECONDS = ("fit_seconds", "predict_seconds", "training_duration", "predict_duration")
 _NUMBERS = ("fold", "result", "exit_layer", *_SECONDS, *METRICS)
 _COLUMNS = list(dict.fromkeys((*_REQUIRED, *_TEXT, *_NUMBERS)))
-_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@]|[\t\r])")
+_FORMULA_GUARD = re.compile(r"^'(?='*(\s*[=+\-@]|[\t\r]))")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -107,12 +107,24 @@ def _with_types(text: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
+def _has_failed(rows: pd.DataFrame) -> pd.Series:
+    """A fold without a result has failed, unless it allows none, as one class allows no AUC."""
+    predicted = rows[list(METRICS)].notna().any(axis=1) | rows["info"].str.startswith("Scoring")
+    same_fold = rows.groupby(["task", "fold", "metric", "data_fingerprint"])
+    scorable = same_fold["result"].transform("count") > 0
+    return rows["result"].isna() & (scorable | ~predicted)
+
+
 def _with_scores(rows: pd.DataFrame, metric: str | None) -> pd.DataFrame:
-    # A fold with one class has no AUC, but its other scores show that the framework did not fail.
-    rows["failed"] = rows[["result", *METRICS]].isna().all(axis=1)
-    negated = rows["metric"].str.lower().str.startswith("neg_")
-    main = rows["metric"].str.lower().str.removeprefix("neg_")
-    result = rows["result"].where(~negated, -rows["result"])
+    rows["failed"] = _has_failed(rows)
+    # Our runner writes such a row where the table could not be loaded, which is no model's fault.
+    rows["unloaded"] = rows["failed"] & (rows["unit"] != "") & (rows["data_fingerprint"] == "")
+    rows.loc[rows["failed"], list(METRICS)] = np.nan
+    # A plugin's metric stays as `result` has it, where higher is always better.
+    stated = rows["metric"].str.lower()
+    negated = stated.isin([f"neg_{name}" for name in LOSSES])
+    main = stated.mask(negated, stated.str.removeprefix("neg_"))
+    result = rows["result"].mask(negated, -rows["result"])
     for name in METRICS:
         rows[name] = result.where(main == name).fillna(rows[name])
         if name in LOSSES:
@@ -122,8 +134,6 @@ def _with_scores(rows: pd.DataFrame, metric: str | None) -> pd.DataFrame:
     rows["auc"] = rows["auc"].fillna(rows["auc_ovr"])
 
     if metric is None:
-        unknown = ~rows["failed"] & ~main.isin(METRICS)
-        _refuse(rows, unknown, "metric", "is not known here; choose another with --metric")
         return rows.assign(metric=main, score=result)
     if metric not in METRICS:
         raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(METRICS)}")

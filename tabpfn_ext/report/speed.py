@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tabpfn_ext.report.folds import FOLD, common_folds, grid, latest_per_seed
+from tabpfn_ext.report.folds import FOLD, absolute_errors, common_folds, grid, latest_per_seed
 from tabpfn_ext.report.metrics import error_of
 from tabpfn_ext.report.statistics import dataset_means, improvability, mean_interval, pareto_front
 
@@ -17,7 +17,7 @@ def fold_times(attempts: pd.DataFrame) -> pd.DataFrame:
         hardware=[_hardware(row) for row in timed.to_dict("records")],
         error=error_of(timed["score"], timed["metric"]),
     )
-    keys = ["hardware", "entrant", *FOLD]
+    keys = ["hardware", "entrant", *FOLD, "metric"]
     measures = ["seconds", "predict_seconds", "auc", "error", "exit_layer"]
     return latest_per_seed(timed, keys).groupby(keys, as_index=False)[measures].mean()
 
@@ -81,10 +81,11 @@ def quality_and_time(times: pd.DataFrame) -> pd.DataFrame:
                 "folds": len(seconds),
                 "seconds": np.exp(dataset_means(np.log(seconds)).mean()),
                 "auc": dataset_means(auc).mean() if auc.notna().all(axis=None) else np.nan,
-                "improvability": improvability(grid(shared, "error")),
+                "improvability": improvability(absolute_errors(shared)),
             }
         )
         loss = (-table["auc"]).fillna(table["improvability"])
         table["on_front"] = pareto_front(np.column_stack([table["seconds"], loss]))
-        tables.append(table.sort_values("seconds").reset_index())
+        if loss.notna().all():
+            tables.append(table.sort_values("seconds").reset_index())
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()

@@ -43,6 +43,10 @@ def _number(row: pd.Series, column: str, spec: str, unit: str = "") -> Cell:
     return Cell(f"{value:{spec}}{unit}", float(value), interval)
 
 
+def _ratio(row: pd.Series, column: str) -> Cell:
+    return _number(row, column, ".2f" if row[column] >= 0.1 else "#.2g", "\N{MULTIPLICATION SIGN}")
+
+
 def standings_table(board: Leaderboard) -> Table:
     datasets = board.standings["datasets"].max()
     scores = [
@@ -83,9 +87,9 @@ def speedup_tables(board: Leaderboard) -> list[Table]:
         rows = [
             [
                 Cell(row["entrant"]),
-                _number(row, "speedup", ".2f", "\N{MULTIPLICATION SIGN}"),
+                _ratio(row, "speedup"),
                 _number(row, "auc_lost", "+z.4f"),
-                _number(row, "predict_speedup", ".2f", "\N{MULTIPLICATION SIGN}"),
+                _ratio(row, "predict_speedup"),
                 _number(row, "exit_layer", ".1f"),
                 _number(row, "datasets", "d"),
                 _number(row, "folds", "d"),

@@ -60,7 +60,7 @@ def test_reruns_replace_and_other_seeds_average(rank):
 
 
 def test_a_failure_that_recorded_little_belongs_to_its_framework(rank):
-    bare = dict.fromkeys(["device", "data_fingerprint", "metric"], "")
+    bare = dict.fromkeys(["id", "device", "data_fingerprint", "metric"], "")
     rows = [row(name, fold=fold, backbone="mini") for name in "AB" for fold in (0, 1)]
     rows[-1] = row("B", fold=1, auc=None, params="{'backbone': 'mini'}", **bare)
     assert rank(rows).standings["imputed_folds"].to_dict() == {"A [mini]": 0, "B [mini]": 1}
@@ -96,6 +96,25 @@ def test_a_fold_with_one_class_is_no_failure(rank):
     assert "Left out of the ranking: 1 fold of a" in remarks(board)
 
 
+def test_predictions_that_cannot_be_scored_are_a_failure(rank):
+    board = rank([row("A"), row("B"), row("A", "b"), row("B", "b", auc=None, acc=0.5)])
+    assert board.standings["imputed_folds"].to_dict() == {"A": 0, "B": 1}
+
+
+def test_a_table_that_did_not_load_is_no_failure(rank):
+    unloaded = row("B", "b", auc=None, unit="u1", data_fingerprint="", info="OSError: offline")
+    board = rank([row("A"), row("B"), row("A", "b"), unloaded])
+    assert board.standings[["folds", "failed_folds"]].to_numpy().tolist() == [[1, 0], [1, 0]]
+    assert "did not load: b. The last error was: OSError: offline" in remarks(board)
+
+
+def test_a_plugins_metric_is_ranked_but_has_no_improvability(rank):
+    rows = [row(name, metric="neg_cost", result=-cost) for name, cost in (("A", 7), ("B", 3))]
+    standings = rank(rows).standings
+    assert list(standings["neg_cost"].items()) == [("B", -3), ("A", -7)]
+    assert standings["improvability"].isna().all()
+
+
 def test_a_missing_fold_is_left_out_for_everyone(rank):
     rows = contest({"A": 0, "B": 0.02, "C": 0.04})
     gap, without_fold = rank(rows[1:]), rank(rows[3:])
@@ -108,7 +127,7 @@ def test_a_trial_run_does_not_shrink_the_comparison(rank):
     board = rank(rows)
     assert board.order == ["B", "RandomForest"]
     assert board.standings.loc["RandomForest", ["elo", "datasets"]].tolist() == [1000, 8]
-    assert "Trial is not ranked" in remarks(board)
+    assert "for lack of folds shared with the others: Trial." in remarks(board)
     assert rank(rows, frameworks=["trial", "B"]).order == ["Trial", "B"]
 
 

@@ -54,7 +54,6 @@ def test_harmless_changes_give_the_same_standings(tmp_path, resave):
         (PLAIN_AMLB.replace("0.6,auc", '"0,6",auc'), "line 3: result '0,6' is not a number"),
         (PLAIN_AMLB.replace("0.6,auc", "60,auc"), "line 3: auc '60.0' must not exceed 1"),
         (PLAIN_AMLB.replace("2025-01-31T", "01/02/2025 "), "line 2: utc '01/02/2025"),
-        (PLAIN_AMLB.replace("0.6,auc", "0.6,profit"), "'profit' is not known here"),
         (PLAIN_AMLB.replace("Tree", ""), "line 3: framework '' must not be empty"),
         (PLAIN_AMLB.replace("Tree", "Trée"), "not a CSV file in UTF-8"),
         (PLAIN_AMLB.replace("seed", "fold"), "more than one column named fold"),
