@@ -71,7 +71,7 @@ SAME_TABLE = {
     "target spelt otherwise": CLEAN.replace("label", " LABEL "),
     "column order": FRAME.iloc[:, ::-1].to_csv(index=False),
     "row numbers": FRAME.to_csv(),
-    "id column": FRAME.to_csv(index_label="Id"),
+    "id column": FRAME.to_csv(index_label="CustomerId"),
     "split accents": unicodedata.normalize("NFD", CLEAN[:200]) + CLEAN[200:],
     "thousands": as_csv(amount="{:,}".format),
     "accounting": as_csv(amount=lambda x: f"(${-x:,})" if x < 0 else f"${x:,}"),
@@ -102,6 +102,15 @@ def test_a_clean_csv_gives_its_values(load, monkeypatch):
 @pytest.mark.parametrize("name", SAME_TABLE)
 def test_a_csv_as_people_save_it_gives_the_clean_table(load, name):
     assert load(SAME_TABLE[name]).fingerprint(0) == load(CLEAN).fingerprint(0)
+
+
+def test_what_is_left_out_is_said(load):
+    table = load("Customers\n" + FRAME.assign(paid=range(N), shop_id=1).to_csv(index_label="id"))
+    assert {"paid", "shop_id"} < set(table.features)
+    assert table.notes == (
+        "Left out columns that only name the rows: 'id'.",
+        "The first row of data is line 3 of t.csv.",
+    )
 
 
 def test_the_three_formats_give_one_table(load, monkeypatch):

@@ -31,7 +31,7 @@ class RawTable(NamedTuple):
 def build_table(raw: RawTable, n_folds: int) -> Table:
     """Clean the table, and split it into `n_folds` unless it came with folds."""
     frame, target, notes = raw.frame, raw.target, list(raw.notes)
-    labelled = (frame[target].notna() & ~frame[target].astype(object).isin([""])).to_numpy()
+    labelled = (frame[target].notna() & ~frame[target].isin([""])).to_numpy()
     if not labelled.all():
         notes.append(f"Dropped {(~labelled).sum():,} of {len(frame):,} rows, which have no label.")
         frame = frame[labelled]

@@ -29,12 +29,10 @@ def load_constraint(name: str | None) -> Constraint:
     key = "default" if name is None else name.lower()
     if key not in definitions:
         raise unknown_name("constraint", str(name), definitions)
-    folds, seconds, cores = (
-        int(definitions[key][limit]) for limit in ("folds", "max_runtime_seconds", "cores")
-    )
+    seconds, cores = definitions[key]["max_runtime_seconds"], definitions[key]["cores"]
     return Constraint(
         name=key,
-        folds=folds,
+        folds=definitions[key]["folds"],
         max_runtime_seconds=None if seconds == NO_TIME_LIMIT else seconds,
         cores=None if cores == ALL_CORES else cores,
         requires_gpu=key == GPU_CONSTRAINT,

@@ -11,6 +11,7 @@ from arff import encode_string
 from filelock import FileLock
 
 from tabpfn_ext.files import replacing
+from tabpfn_ext.harness.amlb.datasets import DATE_SUFFIX
 from tabpfn_ext.harness.data.table import Table
 from tabpfn_ext.harness.data.tasks import TaskSpec
 
@@ -65,7 +66,7 @@ def _as_arff(table: Table) -> tuple[str, list[str]]:
         _numbered(list(table.features)), table.features.items(), strict=True
     ):
         kind, cells = _as_cells(column)
-        header += f"@attribute {name} {kind}\n"
+        header += f"@attribute {name}{DATE_SUFFIX if column.dtype.kind == 'M' else ''} {kind}\n"
         columns.append(cells)
     classes = _numbered(table.classes)
     header += f"@attribute target {{{','.join(classes)}}}\n"

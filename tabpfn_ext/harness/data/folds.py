@@ -52,8 +52,8 @@ def fold_notes(roles: np.ndarray, labels: np.ndarray, classes: Sequence[str]) ->
     sizes = np.bincount(labels)
     notes = []
     for part, present in (("test", in_test), ("training", in_train)):
-        rare = [f"{classes[c]!r} ({sizes[c]})" for c in np.flatnonzero(~present.all(axis=0))]
-        if rare:
+        lacking = np.flatnonzero(~present.all(axis=0)).tolist()
+        if rare := [f"{classes[code]!r} ({sizes[code]})" for code in lacking]:
             notes.append(f"Classes with too few rows for every {part} fold: {listing(rare)}.")
     if one_class := [str(fold) for fold in np.flatnonzero(in_test.sum(axis=1) < 2)]:
         notes.append(

@@ -69,7 +69,8 @@ def _bounded_client(offline: bool) -> Iterator[list[str]]:
             if offline:
                 raise requests.ConnectionError
             requested.append(url)
-            return super().get(url, *args, **kwargs | {"timeout": TIMEOUT_SECONDS})
+            kwargs.setdefault("timeout", TIMEOUT_SECONDS)
+            return super().get(url, *args, **kwargs)
 
     cache = Path(openml.config.get_cache_directory())
     cache.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 from xml.parsers.expat import ExpatError
 
 import openml
@@ -50,14 +51,16 @@ def _read(source: OpenMLSource) -> RawTable:
             "so the folds are stratified ones, not the task's."
         )
         task = None
-    dataset = _dataset(task.dataset_id if task else source.data_id)
+    dataset = _dataset(task.dataset_id if task else cast(int, source.data_id))
     target = source.target or (task.target_name if task else dataset.default_target_attribute)
+    if target is None:
+        raise ValueError(f"OpenML names no target for dataset {dataset.id}; give a `target`.")
     splits = _splits(task) if task else None
 
     # The client's own `get_data` keeps pickles in the cache that AMLB's pandas cannot load.
-    frame = read_arff(Path(dataset.data_file))
+    frame = read_arff(Path(str(dataset.data_file)))
     if target not in frame:
-        raise unknown_name("target column", str(target), frame.columns)
+        raise unknown_name("target column", target, frame.columns)
     ignored = {dataset.row_id_attribute, *(dataset.ignore_attribute or ())} - {target}
     frame = frame[[name for name in frame if name not in ignored]]
     return RawTable(frame, target, splits, tuple(notes))
@@ -79,14 +82,14 @@ def _task(task_id: int) -> OpenMLClassificationTask:
     return task
 
 
-def _task_file(task_id: int, name: str) -> Path:
+def _task_file(task_id: int | None, name: str) -> Path:
     return Path(openml.config.get_cache_directory(), "tasks", str(task_id), name)
 
 
-def _dataset(data_id: int | None) -> OpenMLDataset:
+def _dataset(data_id: int) -> OpenMLDataset:
     """Download the dataset; again, if an interrupted run left half of it in the cache."""
     dataset = openml.datasets.get_dataset(data_id, download_data=True)
-    content = Path(dataset.data_file).read_bytes().replace(os.linesep.encode(), b"\n")
+    content = Path(str(dataset.data_file)).read_bytes().replace(os.linesep.encode(), b"\n")
     if dataset.md5_checksum in (None, hashlib.md5(content, usedforsecurity=False).hexdigest()):
         return dataset
     return openml.datasets.get_dataset(data_id, download_data=True, force_refresh_cache=True)
@@ -95,7 +98,7 @@ def _dataset(data_id: int | None) -> OpenMLDataset:
 def _splits(task: OpenMLClassificationTask) -> Splits:
     """Return the task's folds; a cached file that is incomplete is downloaded again."""
     path = _task_file(task.task_id, "datasplits.arff")
-    n_folds = int(task.estimation_procedure["parameters"].get("number_folds") or 1)
+    n_folds = int((task.estimation_procedure["parameters"] or {}).get("number_folds") or 1)
     with suppress(FileNotFoundError, ValueError):
         return _read_splits(path, n_folds)
     # `download_split` would write the file in place, and a pickle that AMLB's numpy cannot load.

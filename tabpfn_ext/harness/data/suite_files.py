@@ -28,10 +28,10 @@ SOURCE_KEYS = ("openml_task", "openml_data", "file", "sklearn", "target", "rows"
 
 def read_suite(path: Path, suite: str) -> list[TaskSpec]:
     """Return the file's enabled tasks, or say which entry is wrong."""
-    entries = read_yaml(path)
+    entries = read_yaml(path, as_text=True)
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise ValueError(f"{path} must hold a list of tasks, each starting with `- name: ...`.")
-    defaults = next((entry for entry in entries if entry.get("name") == DEFAULTS), {})
+    defaults: dict = next((entry for entry in entries if entry.get("name") == DEFAULTS), {})
     tasks: dict[str, TaskSpec] = {}
     for position, entry in enumerate(entries, start=1):
         settings = defaults | {"name": None} | entry

@@ -63,5 +63,5 @@ def content_digest(columns: list[pd.Series]) -> bytes:
             codes, texts = pd.factorize(column, sort=True)
             kind, values = json.dumps(list(texts)), codes.astype("<i8")
         digest.update(f"{kind}{len(values)}".encode())
-        digest.update(values)
+        digest.update(values.tobytes())
     return digest.digest()

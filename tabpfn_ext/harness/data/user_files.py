@@ -1,5 +1,6 @@
 """Reading people's own tables: CSV, Parquet and ARFF files."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -20,7 +21,7 @@ from tabpfn_ext.harness.data.parquet_files import read_parquet
 
 CSV_SUFFIXES = (".csv", ".tsv", ".txt")
 USUAL_TARGETS = ("target", "class", "label")
-ROW_NAMES = ("", "id", "index", "unnamed0", "indexlevel0")  # as `plain_name` spells them
+ROW_NAME = re.compile(r"(?i:|index|unnamed: 0|__index_level_0__|(.*[ _.-])?id)|.*[a-z]I[dD]")
 
 
 def read_file(path: Path, target: str | None) -> RawTable:
@@ -53,8 +54,8 @@ def _read_files(paths: Sequence[Path], target: str | None) -> tuple[RawTable, li
     if target is None:
         notes.append(f"The target is the column {column!r}.")
     # Files are often sorted by class, and then a row's number gives its label away.
-    row_names = [n for n in first if plain_name(n) in ROW_NAMES and n != column]
-    if row_names := [name for name in row_names if first[name].is_unique]:
+    row_names = [n for n in first if ROW_NAME.fullmatch(n) and n != column and first[n].is_unique]
+    if row_names:
         notes.append(f"Left out columns that only name the rows: {listing(map(repr, row_names))}.")
     # Models depend a little on the order of columns; scores should not depend on the file's.
     kept = sorted((name for name in first if name not in row_names), key=plain_name)
@@ -62,6 +63,8 @@ def _read_files(paths: Sequence[Path], target: str | None) -> tuple[RawTable, li
     frame = pd.concat([part[kept] for part in frames], keys=files)
 
     if suffix in CSV_SUFFIXES:
+        if first.index[0] > 2:
+            notes.append(f"The first row of data is line {first.index[0]} of {paths[0].name}.")
         frame, doubts = parse_cells(frame, column, separator)
         notes += doubts
     for name in kept:
@@ -88,7 +91,7 @@ def _read(path: Path, targets: Collection[str]) -> tuple[pd.DataFrame, str]:
         else:
             raise ValueError("Save the table as a .csv, .parquet or .arff file.")
     except UnicodeDecodeError:
-        raise ValueError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
+        raise ValueError(f"{path.name} is not UTF-8. In Excel, save as 'CSV UTF-8'.") from None
     except ValueError as error:
         raise ValueError(f"{path.name}: {error}") from error
 

@@ -1,21 +1,16 @@
-"""Reading a YAML file as plain text values of bounded size."""
+"""Reading a YAML file as plain data of bounded size."""
 
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-MAX_YAML_BYTES = 500_000
+MAX_YAML_BYTES = 250_000
 MAX_KEYS = 200  # in one mapping, counting those merged in with `<<`
 
 
-class _TextLoader(yaml.SafeLoader):
-    """Keeps `007` and `no` as written, and refuses repeated keys and runaway merges."""
-
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
-        tag = super().resolve(kind, value, implicit)
-        typed = tag.endswith(("bool", "int", "float", "timestamp"))
-        return self.DEFAULT_SCALAR_TAG if typed else tag
+class _Loader(yaml.SafeLoader):
+    """Refuses repeated keys and runaway merges."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -36,16 +31,26 @@ class _TextLoader(yaml.SafeLoader):
             raise _error(f"a mapping has more than {MAX_KEYS} keys", node)
 
 
+class _TextLoader(_Loader):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        tag = super().resolve(kind, value, implicit)
+        typed = tag.endswith(("bool", "int", "float", "timestamp"))
+        return self.DEFAULT_SCALAR_TAG if typed else tag
+
+
 def _error(problem: str, node: yaml.Node) -> yaml.YAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def read_yaml(path: Path) -> Any:
-    """Return lists, dicts, strings and None. Tags that would run code are refused."""
+def read_yaml(path: Path, *, as_text: bool = False) -> Any:
+    """Return the file's content. Tags that would run code are refused.
+
+    With `as_text`, values such as `007` and `no` stay as they are written.
+    """
     try:
         if path.stat().st_size > MAX_YAML_BYTES:
             raise ValueError(f"{path} is larger than the limit of {MAX_YAML_BYTES:,} bytes.")
-        return yaml.load(path.read_bytes(), _TextLoader)
+        return yaml.load(path.read_bytes(), _TextLoader if as_text else _Loader)
     except RecursionError:
         raise ValueError(f"{path} is nested too deeply.") from None
     except yaml.MarkedYAMLError as error:
