@@ -1,0 +1,57 @@
+"""How long, and on what tasks, exit heads are trained."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Sizes are drawn log-uniformly between their bounds."""
+
+    tasks: int = 1_536
+    validation_tasks: int = 256
+    context_rows: tuple[int, int] = (32, 512)
+    queries: int = 64
+    columns: tuple[int, int] = (2, 32)
+    local_share: float = 0.1
+    rate: float = 1e-3
+    steps_per_batch: int = 8
+    reuse: int = 4
+    seed: int = 0
+
+    def draw_shape(self, random: np.random.Generator) -> tuple[int, int, int]:
+        """Return context rows, queries and columns."""
+        rows, columns = (
+            round(math.exp(random.uniform(math.log(low), math.log(high))))
+            for low, high in (self.context_rows, self.columns)
+        )
+        return rows, self.queries, columns
+
+
+QUICK = Schedule()
+PRESETS = {
+    "quick": QUICK,
+    "thorough": replace(
+        QUICK,
+        tasks=16_384,
+        validation_tasks=1_024,
+        context_rows=(32, 1_024),
+        columns=(2, 48),
+        steps_per_batch=4,
+        reuse=2,
+    ),
+    # 100 epochs of 1,024 steps of 8 tasks, with 1,152 rows each.
+    "paper": Schedule(
+        tasks=819_200,
+        validation_tasks=1_024,
+        context_rows=(1_024, 1_024),
+        queries=128,
+        columns=(2, 100),
+        local_share=0.0,
+        rate=3e-5,
+        steps_per_batch=1,
+        reuse=1,
+    ),
+}

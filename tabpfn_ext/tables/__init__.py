@@ -1,0 +1,1 @@
+"""Users' tables and labels, made ready for a model. Imports no torch."""
