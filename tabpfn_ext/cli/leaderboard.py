@@ -21,6 +21,11 @@ import click
 @click.option("--framework", "frameworks", multiple=True, help="Only this framework. Repeatable.")
 @click.option("--reference", help="Framework whose Elo is 1000.  [default: RandomForest]")
 @click.option("--baseline", help="Framework that speed-ups refer to.  [default: TabPFN]")
+@click.option(
+    "--same-splits",
+    is_flag=True,
+    help="State that plain AMLB rows of an OpenML task used the same folds as ours.",
+)
 def command(results: tuple[Path, ...], outdir: Path, **options: Any) -> None:
     """Rank frameworks and write a page, tables and figures.
 

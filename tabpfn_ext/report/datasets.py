@@ -3,7 +3,7 @@
 import pandas as pd
 
 
-def assign_datasets(attempts: pd.DataFrame) -> pd.DataFrame:
+def assign_datasets(attempts: pd.DataFrame, same_splits: bool) -> pd.DataFrame:
     """Add a `dataset` column: the task's name, numbered where it has several tables or splits."""
     # A fold that failed early may name neither its task's id nor its metric.
     for column in ("id", "metric"):
@@ -12,22 +12,31 @@ def assign_datasets(attempts: pd.DataFrame) -> pd.DataFrame:
         )
         blank = attempts["failed"] & (attempts[column] == "") & usual.notna()
         attempts = attempts.assign(**{column: attempts[column].mask(blank, usual)})
+    # Under AMLB a failure has no fingerprint, even where its framework's other folds have one.
+    marked = attempts["data_fingerprint"] != ""
+    attempts = attempts.assign(
+        records_fingerprints=marked.groupby(attempts["entrant"]).transform("any")
+    )
     names = []
     for task, rows in attempts.groupby("task"):
-        variants = _splits(rows) + " " + rows["metric"]
+        variants = _splits(rows, same_splits) + " " + rows["metric"]
         numbers = pd.Series(pd.factorize(variants)[0] + 1, rows.index)
         names.append(f"{task} #" + numbers.astype(str) if numbers.max() > 1 else rows["task"])
     return attempts.assign(dataset=pd.concat(names))
 
 
-def _splits(rows: pd.DataFrame) -> pd.Series:
+def _splits(rows: pd.DataFrame, same_splits: bool) -> pd.Series:
     """Name the split of each of one task's rows."""
     marked = rows[rows["data_fingerprint"] != ""]
     splits = _link_folds(marked)
     # Plain AMLB records no fingerprint. There the task's id stands for its split.
     candidates = splits.groupby(marked["id"]).unique()
     by_id = {task_id: found[0] for task_id, found in candidates.items() if len(found) == 1}
-    return splits.reindex(rows.index).fillna(rows["id"].map(lambda i: by_id.get(i, f"id {i}")))
+    # But AMLB may have taken an OpenML task's own folds, while an offline run makes others.
+    trusted = same_splits | ~rows["id"].str.startswith("openml.org/t/")
+    trusted |= rows["failed"] & rows["records_fingerprints"]
+    matched = rows["id"].map(by_id).astype(object).where(trusted)
+    return splits.reindex(rows.index).fillna(matched).fillna("id " + rows["id"])
 
 
 def _link_folds(rows: pd.DataFrame) -> pd.Series:

@@ -44,6 +44,7 @@ def build_leaderboard(
     frameworks: Sequence[str] = (),
     reference: str | None = None,
     baseline: str | None = None,
+    same_splits: bool = False,
 ) -> Leaderboard:
     """Read result files or output folders. The options are those of `tabpfn-ext leaderboard`."""
     attempts, entrants = assign_entrants(_in_benchmarks(read_results(paths, metric), benchmarks))
@@ -54,7 +55,7 @@ def build_leaderboard(
     if attempts["score"].isna().all():
         raise ValueError(f"no fold has a score; the last one says {attempts['info'].iloc[-1]!r}")
     unloaded = attempts[attempts["unloaded"]]
-    attempts = assign_datasets(attempts[~attempts["unloaded"]])
+    attempts = assign_datasets(attempts[~attempts["unloaded"]], same_splits)
     folds = fold_results(attempts)
     ranked = ranked_folds(folds)
 

@@ -120,11 +120,20 @@ def _splits(board: Leaderboard) -> Iterator[str]:
     attempts = board.attempts[~board.attempts["failed"]]
     if tasks := _some(attempts.loc[attempts["dataset"] != attempts["task"], "task"]):
         yield f"Run on different tables, splits or metrics, and kept apart as #1, #2: {tasks}."
-    mixed = (attempts["data_fingerprint"] == "").groupby(attempts["dataset"]).nunique() > 1
-    if mixed.any():
+    unmarked = attempts["data_fingerprint"] == ""
+    matched = unmarked.groupby(attempts["dataset"]).transform("nunique") > 1
+    apart = ~matched & (
+        unmarked.groupby([attempts["task"], attempts["id"]]).transform("nunique") > 1
+    )
+    if matched.any():
         yield (
             "Some rows have no data fingerprint and are matched to the others by task id alone: "
-            f"{_some(mixed.index[mixed])}."
+            f"{_some(attempts.loc[matched, 'dataset'])}."
+        )
+    if apart.any():
+        yield (
+            "Rows without a data fingerprint may have used other folds, and are kept apart: "
+            f"{_some(attempts.loc[apart, 'task'])}. If the folds were the same, pass --same-splits."
         )
 
 

@@ -47,7 +47,7 @@ def _read_text(file: Path) -> pd.DataFrame:
     if not lines:
         raise ValueError(f"{file} is empty")
     header = lines[0][1]
-    names = [name.strip().lower() for name in header]
+    names = [re.sub(r"[ -]", "_", name.strip().lower()) for name in header]
     if absent := [name for name in _REQUIRED if name not in names]:
         raise ValueError(
             f"{file} lacks the columns {', '.join(absent)}. Its first line must be the header, "

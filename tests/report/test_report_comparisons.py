@@ -165,6 +165,17 @@ def test_rows_without_a_fingerprint_are_matched_by_task_id(rank):
     assert "matched to the others by task id alone" in remarks(board)
 
 
+def test_an_openml_tasks_id_does_not_prove_its_split(rank):
+    task = {"id": "openml.org/t/59"}
+    rows = [row("A", **task), row("A", fold=1, auc=None, data_fingerprint="", **task)]
+    rows += [row("B", fold=fold, data_fingerprint="", **task) for fold in (0, 1)]
+    board = rank(rows)
+    assert len(board.order) == 1
+    assert board.folds.groupby("entrant")["dataset"].nunique().tolist() == [1, 1]
+    assert "pass --same-splits" in remarks(board)
+    assert rank(rows, same_splits=True).standings["imputed_folds"].to_dict() == {"B": 0, "A": 1}
+
+
 def test_ties_share_a_position(rank):
     standings = rank([row("A"), row("B"), row("C", auc=0.5)]).standings
     assert standings["position"].tolist() == [1, 1, 3]

@@ -33,7 +33,7 @@ def test_plain_amlb_results_keep_their_metrics_apart(tmp_path):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\n" + "," * 16 + "\n\n"),
-        lambda text: text.replace(",", ", ").replace("framework", "Framework"),
+        lambda text: text.replace(",", ", ").replace("predict_duration", "Predict Duration"),
         lambda text: text.replace("test,0,", "test,0.0,").replace("31T", "31 "),
         lambda text: text + text,
     ],
