@@ -109,7 +109,7 @@ def doubling(template):
         ("- {name: a}", "needs `openml_task_id`"),
         ("- {name: a, openml_task_id: 1}\n- {name: A, openml_task_id: 2}", "used twice"),
         ("- name: a\n  openml_task_id: 1\n  name: b", "line 3.*repeated"),
-        ("- name: a\n\tfolds: 1", r"line 2, '\\tfolds"),
+        ("- name: a\n\tfolds: 1", r"line 2: .* and '\\tfolds"),
         ("- {name: a, openml_task_id: 1, fold: 3}", "Did you mean 'folds'"),
         ("- {name: a, dataset: {path: a.csv, taget: y}}", "Did you mean 'target'"),
         ("- {name: a, source: {sklearn: iriss}}", "Did you mean 'iris'"),

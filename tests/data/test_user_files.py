@@ -73,6 +73,8 @@ SAME_TABLE = {
     "row numbers": FRAME.to_csv(),
     "id column": FRAME.to_csv(index_label="CustomerId"),
     "split accents": unicodedata.normalize("NFD", CLEAN[:200]) + CLEAN[200:],
+    "look-alikes": CLEAN.replace("o P", "o\u00a0P").replace("5", "\uff15", 9),
+    "code block": f"```csv\n{CLEAN}```\n",
     "thousands": as_csv(amount="{:,}".format),
     "accounting": as_csv(amount=lambda x: f"(${-x:,})" if x < 0 else f"${x:,}"),
     "decimal commas": as_csv(

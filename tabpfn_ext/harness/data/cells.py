@@ -5,12 +5,14 @@ import pandas as pd
 import pyarrow as pa
 
 TEXT = pd.ArrowDtype(pa.string())
+# Full-width letters and digits, and no-break spaces.
+LOOK_ALIKES = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {0xA0: 0x20, 0x202F: 0x20}
 EMPTY = ("", "?")
 # These mean "missing" among numbers, dates and booleans. Among words they are words.
 NOT_AVAILABLE = r"n/?a|-?nan|nat|null|<na>|#[a-z/0]+[!?]?"
 NOTHING = r"none|[-.]"  # likewise, but a target may well have such a class
 
-GAP = "[ '\u2019\u00a0\u202f]"  # between thousands, in either convention
+GAP = "[ '\u2019]"  # between thousands, in either convention
 NUMBER = {
     mark: rf"[+-]?(inf|infinity|((\d+|[1-9]\d?\d?((\{other}|{GAP})\d\d\d)+)(\{mark}\d*)?"
     rf"|\{mark}\d+)(e[+-]?\d+)?)"
@@ -62,10 +64,11 @@ def parse_cells(cells: pd.DataFrame, target: str, separator: str) -> tuple[pd.Da
 
 
 def tidy(column: pd.Series) -> pd.Series:
-    """Return the cells that are not empty, trimmed, with one spelling for each accent."""
-    text = column.dropna().astype(TEXT).str.strip(" \t\r\n\0\u00a0")
+    """Return the cells that are not empty, trimmed, with one spelling for each character."""
+    text = column.dropna().astype(TEXT)
     if text.str.contains("[^ -~]").any():
-        text = text.str.normalize("NFC")
+        text = text.str.normalize("NFC").str.translate(LOOK_ALIKES)
+    text = text.str.strip(" \t\r\n\0")
     return text[~text.isin(EMPTY)]
 
 

@@ -44,7 +44,7 @@ def _rows(file: Iterator[str], separator: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if any(map(str.strip, cells)) and cells != ["```"]:  # ends a pasted code block
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

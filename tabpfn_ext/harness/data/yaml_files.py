@@ -55,8 +55,9 @@ def read_yaml(path: Path, *, as_text: bool = False) -> Any:
         raise ValueError(f"{path} is nested too deeply.") from None
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line if error.problem_mark else 0
-        # Quoting the line shows a tab or a no-break space for what it is.
-        line = "".join(path.read_text("utf-8", "replace").splitlines()[number : number + 1])
-        raise ValueError(f"{path}, line {number + 1}, {line[:80]!r}: {error.problem}.") from error
+        # The slip may be a line earlier. Quoting shows a tab or a no-break space for what it is.
+        lines = path.read_text("utf-8", "replace").splitlines()[max(number - 1, 0) : number + 1]
+        near = " and ".join(repr(line[:80]) for line in lines)
+        raise ValueError(f"{path}, line {number + 1}: {error.problem}. See {near}.") from error
     except (OSError, yaml.YAMLError) as error:
         raise ValueError(f"Cannot read {path} as YAML: {error}") from error
