@@ -22,8 +22,8 @@ _BUILT_IN_COLORS = {
     "le-tabpfn-shared": "#CC79A7",
     "le-earlyexit-tabpfn": "#332288",
 }
-# From Paul Tol's muted palette.
-_OTHER_COLORS = ("#882255", "#999933", "#44AA99", "#CC6677", "#117733", "#AA4499")
+# Grey, and those of Paul Tol's muted colours that differ most from the above.
+_OTHER_COLORS = ("#882255", "#999933", "#777777", "#CC6677", "#117733", "#AA4499")
 
 
 def framework_color(name: str) -> str:

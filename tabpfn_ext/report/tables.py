@@ -101,6 +101,7 @@ def speedup_tables(board: Leaderboard) -> list[Table]:
             "of fit plus predict time; above 1 is faster. AUC lost is the baseline's minus the "
             "framework's; below 0 is a gain. Brackets are 95% intervals. Failed folds are left out."
         )
+        caption += _ensemble_remark(board, baseline, list(speedups["entrant"]))
         header = [
             *("Framework", "Speed-up", "AUC lost", "Predict speed-up"),
             *("Exit layer", "Datasets", "Folds"),
@@ -108,6 +109,16 @@ def speedup_tables(board: Leaderboard) -> list[Table]:
         name = f"speedup-{number}"
         tables.append(Table(name, f"Speed-up over {baseline}", caption, header, rows))
     return [_without_empty_columns(table) for table in tables]
+
+
+def _ensemble_remark(board: Leaderboard, baseline: str, entrants: list[str]) -> str:
+    """A smaller ensemble is faster whatever the method, so the reader must be told of one."""
+    sizes = board.entrants["n_estimators"]
+    unlike = [name for name in entrants if sizes[name] not in ("", sizes[baseline])]
+    if not (sizes[baseline] and unlike):
+        return ""
+    listed = ", ".join(f"{sizes[name]} for {name}" for name in unlike)
+    return f" Ensemble sizes differ: {sizes[baseline]} for the baseline, {listed}."
 
 
 def dataset_scores(board: Leaderboard) -> pd.DataFrame:

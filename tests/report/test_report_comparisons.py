@@ -7,6 +7,7 @@ from scipy import stats
 
 from tabpfn_ext.report.leaderboard import build_leaderboard
 from tabpfn_ext.report.notes import notes
+from tabpfn_ext.report.tables import speedup_tables
 
 LATER = "2025-02-01T00:00:00"
 
@@ -218,6 +219,12 @@ def test_unnamed_devices_of_different_files_are_not_compared(tmp_path):
     board = build_leaderboard(files)
     assert board.order == ["A", "B"]
     assert board.speedups.empty
+
+
+def test_a_speedup_from_a_smaller_ensemble_is_declared(rank):
+    sizes = {"TabPFN": 4, "Exit": 4, "LE": 1, "Forest": None}
+    (table,) = speedup_tables(rank([row(name, n_estimators=n) for name, n in sizes.items()]))
+    assert table.caption.endswith("Ensemble sizes differ: 4 for the baseline, 1 for LE.")
 
 
 def test_the_baseline_has_the_entrants_backbone(rank):
