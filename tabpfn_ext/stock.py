@@ -3,12 +3,12 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 from tabpfn import TabPFNClassifier
 
-from tabpfn_ext.early_exit.preprocessing import StockInput
 from tabpfn_ext.estimator import POSITIVE_INTEGER, Advance, BackboneClassifier, RunDetails
-from tabpfn_ext.tables.encoding import Table, take_rows
+from tabpfn_ext.tables.encoding import Table, TableCleaner, take_rows
 from tabpfn_ext.tables.labels import subsample
 
 
@@ -44,23 +44,28 @@ class StockTabPFNClassifier(BackboneClassifier):
 
     def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
         kept = subsample(labels, self.max_rows, seed)
-        self._input = StockInput()
-        values = self._input.fit_transform(take_rows(table, kept))
+        context = take_rows(table, kept)
+        self._clean = TableCleaner(context)
         runtime = self._network.runtime
         self.context_rows_ = len(kept)
         self.model_ = TabPFNClassifier(
             n_estimators=self.n_estimators,
-            categorical_features_indices=self._input.categorical or None,
             model_path=self.backbone_.path,
             device=str(runtime.device),
             ignore_pretraining_limits=True,
             inference_precision=torch.float32 if runtime.dtype == torch.float32 else "autocast",
             fit_mode=self.fit_mode,
             random_state=seed,
-        ).fit(values, labels[kept])
+        ).fit(self._frame(context), labels[kept])
 
     def _predict_proba(self, table: Table, advance: Advance) -> np.ndarray:
-        return self.model_.predict_proba(self._input.transform(table)).astype(np.float64)
+        return self.model_.predict_proba(self._frame(table)).astype(np.float64)
+
+    def _frame(self, table: Table) -> pd.DataFrame:
+        columns = (
+            pd.Categorical(values) if nominal else values for values, nominal in self._clean(table)
+        )
+        return pd.DataFrame(dict(enumerate(columns)))
 
     def _details(self) -> RunDetails:
         return {"context_rows": self.context_rows_}

@@ -11,11 +11,11 @@ from torch import Tensor
 from tabpfn_ext.backbone.network import Decoder
 from tabpfn_ext.early_exit import rules
 from tabpfn_ext.early_exit.ensemble import Ensemble, EnsembleContexts
-from tabpfn_ext.early_exit.preprocessing import StockInput
 from tabpfn_ext.early_exit.scores import auc_error
 from tabpfn_ext.early_exit.store import find_heads
 from tabpfn_ext.estimator import POSITIVE_INTEGER, Advance, BackboneClassifier, RunDetails
-from tabpfn_ext.tables.encoding import Table, take_rows
+from tabpfn_ext.tables.columns import Column
+from tabpfn_ext.tables.encoding import Table, TableCleaner, take_rows
 from tabpfn_ext.tables.labels import subsample
 
 
@@ -100,47 +100,46 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
             if not own_heads:
                 decoders = [(layer, self._network.decoder) for layer, _ in decoders]
             chunks = (
-                self._contexts.by_layer(values, decoders) for _, values in self._chunks(table)
+                self._contexts.by_layer(columns, decoders) for _, columns in self._chunks(table)
             )
             return np.concatenate([np.stack(list(layers)) for layers in chunks], axis=1)
 
     def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
         network = self._network
         kept = subsample(labels, self.max_rows, seed)
-        self._input = StockInput()
-        values, labels = self._input.fit_transform(take_rows(table, kept)), labels[kept]
-        self.context_rows_ = len(labels)
+        held = kept[:0]
+        if self.threshold == "auto":
+            chosen = rules.held_out_rows(labels[kept], seed)
+            held, kept = kept[chosen], kept[~chosen]
+        context = take_rows(table, kept)
+        self._clean = TableCleaner(context)
+        columns = self._clean(context)
+        self.context_rows_ = len(kept)
         self._class_shares = np.bincount(labels) / len(labels)
         self._first_exit = min(self.min_layer, network.depth)
         self._threshold = self.threshold
         self._heads = self._ensemble = None
         self.depth_: int | None = 0
-        if len(self.classes_) == 1 or not (np.nanmax(values, 0) > np.nanmin(values, 0)).any():
+        if len(self.classes_) == 1 or not any(column.varies() for column in columns):
             return  # nothing to learn: the class frequencies are the answer
 
         if self.threshold != 0:
             self._heads = find_heads(self.heads, self.backbone_, network.runtime)
-        held = np.zeros(len(labels), dtype=bool)
+        self._ensemble = Ensemble(columns, labels[kept], network, self.n_estimators, seed)
         if self.threshold == "auto":
-            held = rules.held_out_rows(labels, seed)
-            self.context_rows_ -= int(held.sum())
-        self._ensemble = Ensemble(
-            values[~held], labels[~held], self._input.categorical, network, self.n_estimators, seed
-        )
-        if self.threshold == "auto":
-            self.depth_ = self._choose_depth(values[held], labels[held])
+            self.depth_ = self._choose_depth(take_rows(table, held), labels[held])
         else:
             self.depth_ = network.depth if self.threshold == 0 else None
         self._contexts.run_to(self.depth_ or self._first_exit, final=self.depth_ is not None)
 
-    def _choose_depth(self, held_values: np.ndarray, held_labels: np.ndarray) -> int:
+    def _choose_depth(self, held_out: Table, held_labels: np.ndarray) -> int:
         assert self._heads is not None
         profile, depth = self._heads.profile, self._network.depth
         if not len(held_labels):
             return rules.typical_depth(profile, self._first_exit)
         decoders = self._decoders(max(1, self._first_exit - 2), depth - 1)
         errors = []
-        answers = self._contexts.by_layer(held_values, decoders)
+        answers = self._contexts.by_layer(self._clean(held_out), decoders)
         for (layer, _), probabilities in zip(decoders, answers, strict=False):
             errors.append(auc_error(probabilities.numpy(), held_labels))
             if layer >= self._first_exit and rules.has_converged(errors, layer, profile):
@@ -154,9 +153,9 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
             depth = self._predict_until_confident(table, result)
             advance(len(table))
         elif depth:
-            for rows, values in self._chunks(table):
-                result[rows] = self._at_depth(values, depth).numpy()
-                advance(len(values))
+            for rows, columns in self._chunks(table):
+                result[rows] = self._at_depth(columns, depth).numpy()
+                advance(len(result[rows]))
         self._working.items["exit_layer"] = depth
         return result
 
@@ -166,7 +165,7 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
         allowance = float(self._threshold) * len(table)
         if len(table) <= self._chunk_rows:
             decoders = self._decoders(self._first_exit, last)
-            answers = self._contexts.by_layer(self._input.transform(table), decoders)
+            answers = self._contexts.by_layer(self._clean(table), decoders)
             for layer, probabilities in enumerate(answers, self._first_exit):
                 if layer == last or rules.entropy(probabilities).sum() < allowance:
                     result[:] = probabilities.numpy()
@@ -174,8 +173,8 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
         # The queries' states do not fit, so each candidate layer starts them afresh.
         for layer in range(self._first_exit, last + 1):
             total = 0.0
-            for rows, values in self._chunks(table):
-                probabilities = self._at_depth(values, layer)
+            for rows, columns in self._chunks(table):
+                probabilities = self._at_depth(columns, layer)
                 result[rows] = probabilities.numpy()
                 total += float(rules.entropy(probabilities).sum())
                 if total >= allowance and layer < last:
@@ -184,8 +183,8 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
                 break
         return layer
 
-    def _at_depth(self, values: np.ndarray, depth: int) -> Tensor:
-        return next(self._contexts.by_layer(values, self._decoders(depth, depth)))
+    def _at_depth(self, columns: list[Column], depth: int) -> Tensor:
+        return next(self._contexts.by_layer(columns, self._decoders(depth, depth)))
 
     def _decoders(self, first: int, last: int) -> list[tuple[int, Decoder]]:
         if self._heads is None:
@@ -194,10 +193,10 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
         heads = self._kept("heads", lambda: stored.on(self._network))
         return [(layer, heads.decoder(layer)) for layer in range(first, last + 1)]
 
-    def _chunks(self, table: Table) -> Iterator[tuple[slice, np.ndarray]]:
+    def _chunks(self, table: Table) -> Iterator[tuple[slice, list[Column]]]:
         for start in range(0, len(table), self._chunk_rows):
             rows = slice(start, start + self._chunk_rows)
-            yield rows, self._input.transform(take_rows(table, rows))
+            yield rows, self._clean(take_rows(table, rows))
 
     @property
     def _chunk_rows(self) -> int:

@@ -12,19 +12,14 @@ from tabpfn_ext.backbone.classes import ClassSlots, passes_needed
 from tabpfn_ext.backbone.engine import Contexts, Queries, refuse_if_too_large
 from tabpfn_ext.backbone.network import Decoder, Network
 from tabpfn_ext.early_exit.preprocessing import StockEnsemble
+from tabpfn_ext.tables.columns import Column
 
 
 class Ensemble:
     """The preprocessed training set: one stock ensemble, or one per group of too many classes."""
 
     def __init__(
-        self,
-        values: np.ndarray,
-        labels: np.ndarray,
-        categorical: list[int],
-        network: Network,
-        members: int,
-        seed: int,
+        self, columns: list[Column], labels: np.ndarray, network: Network, members: int, seed: int
     ) -> None:
         classes = int(labels.max()) + 1
         passes = passes_needed(classes, network.max_classes)
@@ -32,15 +27,15 @@ class Ensemble:
         self._slots = ClassSlots.assign(everyone, torch.arange(classes), passes)
         self._groups = [
             StockEnsemble(
-                values, slots.slot[0].numpy()[labels], categorical, network, members, seed
+                columns, slots.slot[0].numpy()[labels], network.inference_config, members, seed
             )
             for slots in self._slots
         ]
         self.contexts = [context for group in self._groups for context in group.contexts]
         self.cells = sum(network.cell_count(features.shape[1]) for features, _ in self.contexts)
 
-    def transform(self, values: np.ndarray) -> list[Tensor]:
-        return [features for group in self._groups for features in group.transform(values)]
+    def transform(self, columns: list[Column]) -> list[Tensor]:
+        return [features for group in self._groups for features in group.transform(columns)]
 
     def probabilities(self, logits: list[Tensor]) -> Tensor:
         members = len(logits) // len(self._groups)
@@ -84,10 +79,10 @@ class EnsembleContexts:
                 contexts.finish(depth)
 
     def by_layer(
-        self, values: np.ndarray, decoders: Sequence[tuple[int, Decoder]]
+        self, columns: list[Column], decoders: Sequence[tuple[int, Decoder]]
     ) -> Iterator[Tensor]:
         """Yield the probabilities for each (depth, decoder). A layer runs only when asked for."""
-        views = self.ensemble.transform(values)
+        views = self.ensemble.transform(columns)
         queries = [
             Queries(contexts, torch.stack([views[i] for i in members]))
             for members, contexts in self.batches

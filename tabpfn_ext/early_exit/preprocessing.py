@@ -1,102 +1,123 @@
-"""tabpfn's own preprocessing and ensemble, taken out of a stock classifier that runs no model."""
+"""tabpfn's own preprocessing and ensemble, assembled as its classifier assembles them."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import pandas as pd
+import sklearn
 import torch
-from tabpfn import TabPFNClassifier
-from tabpfn.base import ModelSpecs, clean_predict_input
+from tabpfn.preprocessing import (
+    FeatureSubsamplingMethod,
+    SampleSubsamplingMethod,
+    generate_classification_ensemble_configs,
+)
+from tabpfn.preprocessing.datamodel import FeatureModality
+from tabpfn.preprocessing.ensemble import TabPFNEnsemblePreprocessor
+from tabpfn.preprocessing.modality_detection import detect_feature_modalities
 from torch import Tensor
 
-from tabpfn_ext.backbone.network import Network
-from tabpfn_ext.tables.encoding import Table, TableCleaner
+from tabpfn_ext.tables.columns import Column
+from tabpfn_ext.tables.encoding import stack_columns
 
-
-class StockInput:
-    """Any table as the float array that tabpfn reads as it would read the clean table.
-
-    An array spares tabpfn's slow path through pandas. Text categories become their sorted
-    codes, and -1 if unknown, as they would there.
-    """
-
-    def fit_transform(self, table: Table) -> np.ndarray:
-        self._cleaner = TableCleaner(table)
-        columns = self._cleaner(table)
-        categories = {
-            position: column.categories
-            for position, column in enumerate(columns)
-            if isinstance(column, pd.Categorical)
-        }
-        self.categorical = list(categories)
-        self._text = {at: known for at, known in categories.items() if known.dtype.kind != "f"}
-        return self._stack(columns)
-
-    def transform(self, table: Table) -> np.ndarray:
-        return self._stack(self._cleaner(table))
-
-    def _stack(self, columns: list[Any]) -> np.ndarray:
-        for position, known in self._text.items():
-            column = columns[position]
-            columns[position] = np.where(
-                column.isna(), np.nan, known.get_indexer(np.asarray(column))
-            )
-        return np.column_stack([np.asarray(column, np.float64) for column in columns])
+# tabpfn adds a hash of each preprocessed row as a feature, so the last bit of a matrix product
+# matters. BLAS rounds the odd rows at a matrix's edge differently; padding leaves none.
+ROW_MULTIPLE = 48
 
 
 class StockEnsemble:
-    """Each member's view of a table: `contexts[i]` holds its features and permuted labels."""
+    """Each member's view of clean columns: `contexts[i]` holds its features and its labels.
+
+    Only tabpfn's first step, ordinal codes, is redone here: its way through pandas would take
+    as long as all the other steps together.
+    """
 
     def __init__(
-        self,
-        values: np.ndarray,
-        labels: np.ndarray,
-        categorical: list[int],
-        network: Network,
-        members: int,
-        seed: int,
+        self, columns: list[Column], labels: np.ndarray, config: Any, members: int, seed: int
     ) -> None:
-        no_model = torch.nn.Module()
-        no_model.weight = torch.nn.Parameter(torch.zeros(1))  # tabpfn asks for its device
-        self._stock = TabPFNClassifier(
-            n_estimators=members,
-            categorical_features_indices=categorical or None,
-            model_path=ModelSpecs(no_model, network.config, network.inference_config),
-            device="cpu",
-            ignore_pretraining_limits=True,
-            inference_precision=torch.float32,
-            fit_mode="fit_preprocessors",
+        self._config = config
+        self._classes = int(labels.max()) + 1
+        schema = _feature_schema(columns, config)
+        self._categories = {
+            position: columns[position].categories()
+            for position in schema.indices_for(FeatureModality.CATEGORICAL)
+        }
+        values = stack_columns(columns, self._categories, unknown=-1)
+        configs = generate_classification_ensemble_configs(
+            num_estimators=members,
+            add_fingerprint_feature=config.FINGERPRINT_FEATURE,
+            feature_shift_decoder=config.FEATURE_SHIFT_METHOD,
+            polynomial_features=config.POLYNOMIAL_FEATURES,
+            preprocessor_configs=config.PREPROCESS_TRANSFORMS,
+            class_shift_method=config.CLASS_SHIFT_METHOD,
+            n_classes=self._classes,
             random_state=seed,
+            num_models=1,
+            outlier_removal_std=config.get_resolved_outlier_removal_std("classifier"),
         )
-        with warnings.catch_warnings():  # its advice names options that only it has
-            warnings.simplefilter("ignore", UserWarning)
-            self._stock.fit(values, labels)
-        self._members = self._stock.executor_.ensemble_members
+        with _trusted_input():
+            self._members = TabPFNEnsemblePreprocessor(
+                configs=configs,
+                n_samples=len(values),
+                feature_schema=schema,
+                random_state=seed,
+                n_preprocessing_jobs=1,
+                keep_fitted_cache=True,
+                enable_gpu_preprocessing=config.ENABLE_GPU_PREPROCESSING,
+                feature_subsampling_method=FeatureSubsamplingMethod(
+                    config.FEATURE_SUBSAMPLING_METHOD
+                ),
+                constant_feature_count=config.FEATURE_SUBSAMPLING_CONSTANT_FEATURE_COUNT,
+                subsample_samples=config.SUBSAMPLE_SAMPLES,
+                sample_subsampling_method=SampleSubsamplingMethod(config.SAMPLE_SUBSAMPLING_METHOD),
+                importance_top_k_count=config.FEATURE_SUBSAMPLING_IMPORTANCE_TOP_K_COUNT,
+                X_train=values,
+                y_train=labels,
+            ).fit_transform_ensemble_members(X_train=values, y_train=labels)
         self.contexts: list[tuple[Tensor, Tensor]] = []
         for member in self._members:
-            if member.gpu_preprocessor is not None:
-                member.gpu_preprocessor.keep_fitted_cache = True
             features = _torch_steps(member, member.X_train, fitting=True)
             self.contexts.append((features, torch.tensor(member.y_train, dtype=torch.long)))
             member.X_train = None
 
-    def transform(self, values: np.ndarray) -> list[Tensor]:
-        clean = clean_predict_input(self._stock, values)
+    def transform(self, columns: list[Column]) -> list[Tensor]:
+        values = stack_columns(columns, self._categories, unknown=-1)
+        padded = np.pad(values, ((0, -len(values) % ROW_MULTIPLE), (0, 0)), mode="edge")
+        with _trusted_input():
+            views = [member.transform_X_test(padded.copy()) for member in self._members]
         return [
-            _torch_steps(member, member.transform_X_test(clean), fitting=False)
-            for member in self._members
+            _torch_steps(member, view, fitting=False)[: len(values)]
+            for member, view in zip(self._members, views, strict=True)
         ]
 
     def probabilities(self, logits: list[Tensor]) -> Tensor:
-        """Average the members' logits (rows, outputs) as tabpfn does: (rows, classes)."""
-        identity = np.arange(self._stock.n_classes_)
+        """Average the members' logits (rows, outputs) into probabilities (rows, classes)."""
         orders = (member.config.class_permutation for member in self._members)
         by_class = [
-            each[:, identity if order is None else order]
+            each[:, : self._classes] if order is None else each[:, order]
             for each, order in zip(logits, orders, strict=True)
         ]
-        return self._stock.logits_to_probabilities(torch.stack(by_class).double())
+        scaled = torch.stack(by_class).double() / self._config.SOFTMAX_TEMPERATURE
+        if self._config.AVERAGE_BEFORE_SOFTMAX:
+            return scaled.mean(0).softmax(-1)
+        return scaled.softmax(-1).mean(0)
+
+
+def _feature_schema(columns: list[Column], config: Any) -> Any:
+    text = {at: each.categories() for at, each in enumerate(columns) if each.values.dtype == object}
+    schema = detect_feature_modalities(
+        stack_columns(columns, text, unknown=-1),
+        None,
+        min_samples_for_inference=config.MIN_NUMBER_SAMPLES_FOR_CATEGORICAL_INFERENCE,
+        max_unique_for_category=config.MAX_UNIQUE_FOR_CATEGORICAL_FEATURES,
+        min_unique_for_numerical=config.MIN_UNIQUE_FOR_NUMERICAL_FEATURES,
+        min_cardinality_for_text=config.MIN_CARDINALITY_FOR_TEXT,
+        provided_categorical_indices=[at for at, each in enumerate(columns) if each.nominal],
+    )
+    for position in text:  # however many there are, named categories are no quantity
+        schema.features[position].modality = FeatureModality.CATEGORICAL
+    return schema
 
 
 def _torch_steps(member: Any, values: Any, fitting: bool) -> Tensor:
@@ -109,3 +130,12 @@ def _torch_steps(member: Any, values: Any, fitting: bool) -> Tensor:
         num_train_rows=len(features) if fitting else 0,
         use_fitted_cache=not fitting,
     ).x
+
+
+@contextmanager
+def _trusted_input() -> Iterator[None]:
+    """The columns are checked already, and tabpfn's advice names options that only it has."""
+    settings = {"assume_finite": True, "skip_parameter_validation": True}
+    with sklearn.config_context(transform_output="default", **settings), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        yield

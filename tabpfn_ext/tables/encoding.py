@@ -9,9 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array
 
-from tabpfn_ext.tables.columns import fit_reader
-
-LARGEST_VALUE = float(np.finfo(np.float32).max)
+from tabpfn_ext.tables.columns import Column, fit_reader
 
 Table = pd.DataFrame | np.ndarray
 
@@ -34,23 +32,22 @@ def take_rows(table: Table, rows: slice | np.ndarray) -> Table:
 
 
 class TableCleaner:
-    """Leaves only float64 and category columns, and drops those that are empty in training."""
+    """Reads every column as numbers or categories, and drops those that are empty in training."""
 
     def __init__(self, table: Table) -> None:
         self._readers = {}
         for position, (name, column) in enumerate(pd.DataFrame(table, copy=False).items()):
-            if column.notna().any():
+            if not pd.isna(column.array).all():
                 with _naming(name):
                     self._readers[position] = fit_reader(column)
 
-    def __call__(self, table: Table) -> list[Any]:
-        """Return the clean columns: float arrays and `pd.Categorical`s."""
+    def __call__(self, table: Table) -> list[Column]:
         columns = []
         for position, (name, column) in enumerate(pd.DataFrame(table, copy=False).items()):
             if position in self._readers:
                 with _naming(name):
-                    columns += map(_finite, self._readers[position](column))
-        return columns or [np.zeros(len(table))]
+                    columns += self._readers[position](column)
+        return columns or [Column(np.zeros(len(table)))]
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -64,25 +61,25 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         table = as_table(X)
         self.cleaner_ = TableCleaner(table)
         columns = self.cleaner_(table)
-        self.categories_ = [getattr(column, "categories", None) for column in columns]
-        return self._stack(columns)
+        self.categories_ = {
+            at: column.categories() for at, column in enumerate(columns) if column.nominal
+        }
+        return stack_columns(columns, self.categories_, unknown=np.nan)
 
     def transform(self, X: Any) -> np.ndarray:
-        return self._stack(self.cleaner_(as_table(X)))
-
-    def _stack(self, columns: list[Any]) -> np.ndarray:
-        for position, known in enumerate(self.categories_):
-            if known is not None:
-                codes = known.get_indexer(np.asarray(columns[position]))
-                columns[position] = np.where(codes < 0, np.nan, codes)
-        return np.column_stack(columns)
+        return stack_columns(self.cleaner_(as_table(X)), self.categories_, unknown=np.nan)
 
 
-def _finite(column: Any) -> Any:
-    values = np.asarray(getattr(column, "categories", column))
-    if values.dtype.kind == "f" and (np.abs(values) > LARGEST_VALUE).any():
-        raise ValueError("it holds infinity or a value too large for float32; use NaN for a gap")
-    return column
+def stack_columns(
+    columns: list[Column], categories: dict[int, pd.Index], unknown: float
+) -> np.ndarray:
+    """Return a float array in which the columns that have `categories` are their codes."""
+    return np.column_stack(
+        [
+            column.codes(categories[at], unknown) if at in categories else column.values
+            for at, column in enumerate(columns)
+        ]
+    )
 
 
 @contextmanager
