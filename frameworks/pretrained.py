@@ -30,7 +30,7 @@ def prepare_heads(job: Job, build: Callable[[Job], Any]) -> Prepared:
 
     build(job)  # a mistyped param or device should not wait for the training
     backbone = prepare_backbone(job)
-    heads = ensure_heads(backbone.files["backbone"], _device(job))
+    heads = ensure_heads(backbone.files["backbone"], _device(job), job.params.get("heads", "auto"))
     return Prepared(
         {**backbone.files, "heads": str(heads.path)},
         {**backbone.columns, "heads_sha256": heads.sha256, "heads_tasks": heads.tasks},

@@ -119,7 +119,7 @@ def _run(request: "Request", registry: "Registry", resume_command: str) -> int:
 
     display = RunDisplay()
     runner = Runner(request, registry, display)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # schedulers stop a job this way
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # SLURM's Ctrl-C
     try:
         runner.run()
     except (KeyboardInterrupt, OSError) as error:
@@ -129,6 +129,7 @@ def _run(request: "Request", registry: "Registry", resume_command: str) -> int:
             raise
         return INTERRUPTED
     finally:
+        signal.signal(signal.SIGTERM, on_terminate)
         display.stop()
         for problem in registry.problems:
             display.say(problem)

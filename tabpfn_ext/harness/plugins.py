@@ -28,7 +28,9 @@ class Registry:
         self.suites: dict[str, Path] = {}
         self.metrics: dict[str, Metric] = {}
         self.problems: list[str] = []
-        self._owners = {(Metric, name): BUILTIN for name in RESERVED_COLUMNS}
+        self._owners: dict[tuple[type, str], str] = {
+            (Metric, name): BUILTIN for name in RESERVED_COLUMNS
+        }
         self._observers: dict[str, pluggy.HookCaller] = {}
 
         self._add(BUILTIN, builtin, __version__)

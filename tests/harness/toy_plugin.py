@@ -61,7 +61,7 @@ class Spy(Centroids):
     """Prints what it is given, which ends up in the fold's log."""
 
     def __init__(self, job):
-        super().__init__(job.seed)
+        super().__init__(job.seed, pause=job.params.get("pause", 0))
         self.job = job
 
     def fit(self, X, y):

@@ -46,6 +46,7 @@ def _column(feature: Any, train: pd.Series, test: pd.Series) -> pd.Series:
     if feature.is_numerical():
         return pd.to_numeric(values).astype(np.float64)
     if feature.data_type == "datetime" or str(feature.name).endswith(DATE_SUFFIX):
-        return pd.Series(values.where(values.notna(), None).to_numpy().astype("datetime64[us]"))
+        dates = values.where(values.notna(), None).to_numpy().astype("datetime64[us]")
+        return pd.Series(dates.astype(object), dtype=object)  # pandas 1 has only nanoseconds
     texts = values.map(str, na_action="ignore")
     return texts.astype("category") if feature.is_categorical() else texts

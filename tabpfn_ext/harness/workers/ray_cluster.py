@@ -20,6 +20,7 @@ def private_environment(home: Path) -> dict[str, str]:
     return {
         "HOME": str(home),
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "",  # a head may otherwise report that they are off
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, 0 means loopback only
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),

@@ -32,6 +32,9 @@ class _Actor:
         path.write_bytes(content)
         return str(path)
 
+    def clean_up(self) -> None:
+        self._folder.cleanup()
+
     def load(self, job: Job) -> dict[str, Any] | str:
         try:
             return self._worker.load(job)
@@ -48,6 +51,7 @@ class RayWorker:
     def __init__(self, actor_class: Any, arguments: tuple, peers: list["RayWorker"]) -> None:
         self._actor_class, self._arguments, self._peers = actor_class, arguments, peers
         self._closed = False
+        self._place: Any = None  # its node and GPUs, once the actor runs
         self._start()
 
     def wait_until_ready(self) -> bool:
@@ -75,9 +79,12 @@ class RayWorker:
     def close(self) -> None:
         self._closed = True  # Ray ends the actor with the driver's job
 
+    def clean_up(self) -> Any:
+        return self._actor.clean_up.remote()
+
     def _start(self) -> None:
         self._actor = self._actor_class.remote(*self._arguments)
-        self._place: Any = None
+        self._place = None
         self._sent: dict[str, str] = {}
 
     def _with_files_sent(self, job: Job) -> Job:
@@ -123,6 +130,7 @@ def ray_pool(
             yield pool
         finally:
             pool.close()
+            ray.wait([worker.clean_up() for worker in workers], num_returns=size, timeout=0.5)
 
 
 def divide(

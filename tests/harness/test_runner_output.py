@@ -1,0 +1,159 @@
+import csv
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from harness.harness_support import STABLE, invoke, results, run
+from sklearn import metrics
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
+
+from tabpfn_ext.harness.data.benchmarks import builtin_benchmarks, load_benchmark
+from tabpfn_ext.harness.data.tables import load_table
+from tabpfn_ext.harness.results.columns import METRIC_COLUMNS
+from tabpfn_ext.harness.results.metrics import BUILTIN_METRICS
+from tabpfn_ext.harness.workers.pool import available_cores
+
+AMLB_HEADER = (
+    "id,task,framework,constraint,fold,type,result,metric,mode,version,params,app_version,utc,"
+    "duration,training_duration,predict_duration,models_count,seed,info,acc,auc,"
+)
+
+
+def predictions(out, framework, task, fold):
+    (file,) = out.glob(f"{framework.lower()}.*/predictions/{task}/{fold}/predictions.csv")
+    return pd.read_csv(file)
+
+
+def test_scikit_learn_reproduces_the_predictions_and_the_scores(out):
+    run("randomforest,Centroids", "-t", "iris", "breast_cancer", "-f", 0, 7, "-Xseed=5")
+
+    assert (out / "results.csv").read_text().startswith(AMLB_HEADER)
+    rows = results(out)
+    assert len(rows) == 8 and rows["info"].isna().all() and set(rows["seed"]) == {5}
+    for row in rows.itertuples():
+        file = predictions(out, row.framework, row.task, row.fold)
+        truth, guess, probabilities = file["truth"], file["predictions"], file.iloc[:, :-2]
+        expected = {
+            "logloss": metrics.log_loss(truth, probabilities),
+            "acc": metrics.accuracy_score(truth, guess),
+            "balacc": metrics.balanced_accuracy_score(truth, guess),
+        }
+        if row.task == "iris":
+            expected["auc_ovr"] = metrics.roc_auc_score(truth, probabilities, multi_class="ovr")
+            assert (row.metric, row.result) == ("neg_logloss", -row.logloss)
+        else:
+            expected["auc"] = metrics.roc_auc_score(truth, probabilities.iloc[:, 1])
+            assert (row.metric, row.result) == ("auc", row.auc)
+        assert {name: getattr(row, name) for name in expected} == pytest.approx(expected, rel=1e-5)
+
+    X, y = load_breast_cancer(return_X_y=True)
+    (task,) = (
+        load_benchmark("test", registered=builtin_benchmarks()).select(["breast_cancer"]).tasks
+    )
+    train, test = load_table(task, None).split(7)
+    forest = RandomForestClassifier(random_state=5).fit(X[train], y[train])
+    ours = predictions(out, "RandomForest", "breast_cancer", 7)
+    np.testing.assert_allclose(ours.iloc[:, :2], forest.predict_proba(X[test]))
+
+    (folder,) = out.glob("centroids.*")
+    assert re.fullmatch(r"centroids\.test\.default\.local\.\d{8}T\d{6}", folder.name)
+    pd.testing.assert_frame_equal(results(folder / "scores", STABLE), rows[STABLE][:4])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_other_metrics_follow_amlbs_definitions(n_classes):
+    rng = np.random.default_rng(0)
+    truth, probabilities = rng.integers(n_classes, size=90), rng.dirichlet(np.ones(n_classes), 90)
+    guess, average = probabilities.argmax(axis=1), "binary" if n_classes == 2 else "weighted"
+    errors = 1 - metrics.recall_score(truth, guess, average=None)
+    expected = {
+        "f05": metrics.fbeta_score(truth, guess, beta=0.5, average=average),
+        "f1": metrics.f1_score(truth, guess, average=average),
+        "f2": metrics.fbeta_score(truth, guess, beta=2, average=average),
+        "max_pce": errors.max(),
+        "mean_pce": errors.mean(),
+    }
+    scores = {name: BUILTIN_METRICS[name].score(truth, probabilities) for name in expected}
+    assert scores == pytest.approx(expected)
+    assert set(BUILTIN_METRICS) == set(METRIC_COLUMNS)
+
+
+def test_a_model_gets_typed_columns_its_params_and_its_share_of_cores(out, mixed_table):
+    mixed_table.to_parquet("mixed.parquet")
+    options = ["-Xf.sizes=(1, 2)", "-Xf.flag=false", "-Xf.name=auto"]
+    run("Spy", "mixed.parquet", "--target", "label", "-p", 2, *options)
+
+    seen = [json.loads(log.read_text().removeprefix("seen:")) for log in out.glob("*/logs/*.log")]
+    assert len(seen) == 10 and set(results(out)["workers"]) == {2}
+    assert len({fold["pid"] for fold in seen}) == 2
+    for fold in seen:
+        assert {"float64", "category", "datetime64[us]"} < set(fold["kinds"])
+        assert len(fold["kinds"]) == 4 and fold["labels"] == 108
+        assert fold["params"] == "{'sizes': (1, 2), 'flag': False, 'name': 'auto'}"
+        assert int(fold["threads"]) == max(1, available_cores() // 2)
+
+
+def test_awkward_tasks_are_reported_and_the_rest_still_runs(out, tmp_path):
+    labels = ["=1+1"] * 30 + ["-1"] * 3
+    pd.DataFrame({"x": range(33), "y": labels}).to_csv("rare.csv", index=False)
+    (tmp_path / "suite.yaml").write_text(
+        "- {name: gone, folds: 2, source: {file: gone.csv, target: y}}\n"
+        "- {name: '=../[red]x', source: {file: rare.csv, target: y}}\n"
+    )
+    output = run("Centroids", "suite.yaml", exit_code=1)
+
+    assert "gone.csv" in output and "2 of 12 folds failed" in output and "=../[red]x" in output
+    rows = results(out)
+    gone, rare = rows[rows["task"] == "gone"], rows[rows["task"] == "'=../[red]x"]
+    assert len(gone) == 2 and gone["info"].str.startswith("TableError").all()
+    assert rare["auc"].notna().sum() == 3 and rare["logloss"].notna().all()
+    assert rare["info"].dropna().str.contains("only one class").sum() == 7
+    (file,) = out.glob("*/predictions/*/0/predictions.csv")
+    header, *lines = csv.reader(file.read_text().splitlines())
+    assert header == ["-1", "'=1+1", "predictions", "truth"]
+    assert {line[-1] for line in lines} <= {"-1", "'=1+1"}
+
+    pd.DataFrame({"x": range(40), "y": ["a", "b"] * 20}).to_csv("gone.csv", index=False)
+    run("Centroids", "suite.yaml", "--resume")
+    assert len(results(out)) == 12 and results(out)["logloss"].notna().all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["LE-TabPNF"], "Did you mean 'LE-TabPFN'"),
+        (["Centroids", "pmlbmin"], "'pmlbmini'"),
+        (["Centroids", "test", "1h9c"], "'1h8c'"),
+        (["Centroids", "-t", "irsi"], "'iris'"),
+        (["Centroids", "test", "test", "-f", 2], "the folds are 0 to 1"),
+        (["Centroids", "-Xseed=many"], "whole number"),
+        (["Centroids", "-Xthreshold=1"], "'f.threshold'"),
+        (["Centroids", "-Xf.noize=1"], "Centroids cannot start. TypeError"),
+        (["Centroids", "test", "gpu", "--device", "cpu"], "cannot run on --device cpu"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(arguments, message, out):
+    (line,) = run(*arguments, exit_code=1).splitlines()
+    assert message in line and not out.exists()
+
+
+def test_a_foreign_results_file_is_left_alone(out):
+    out.mkdir()
+    (out / "results.csv").write_text("my,notes\n1,2\n")
+    assert "not an intact results file" in run("Centroids", exit_code=1)
+    assert (out / "results.csv").read_text() == "my,notes\n1,2\n"
+
+
+def test_help_and_list_import_nothing_heavy():
+    script = (
+        "import sys; from tabpfn_ext.cli import main\n"
+        "for words in (['-h'], ['run', '-h'], ['list']): main(words, standalone_mode=False)\n"
+        "assert not {'torch', 'pandas', 'sklearn', 'openml'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+    assert all(name in invoke("list").output for name in ("LE-TabPFN-shared", "Spy", "pmlbmini"))

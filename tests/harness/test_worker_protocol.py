@@ -1,0 +1,77 @@
+import ast
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+from harness.harness_support import ROOT, is_gone, start, wait_until
+
+from tabpfn_ext.harness.definitions import Framework, Job
+from tabpfn_ext.harness.workers.fitting import build_classifier
+from tabpfn_ext.harness.workers.process import Worker, WorkerError
+from tabpfn_ext.harness.workers.protocol import Fold, pack_frame, unpack_frame
+
+FEATURES = pack_frame(pd.DataFrame({"x": [0.0, 1, 10, 11, 0.5, 10.5]}))
+FOLD = Fold(FEATURES, train=[0, 1, 2, 3], test=[4, 5], train_labels=[0, 0, 2, 2], n_classes=3)
+
+
+@pytest.fixture
+def worker(faults):
+    faults.touch()
+    worker = Worker(cores=1)
+    yield worker
+    worker.close()
+
+
+def test_frames_arrive_unchanged(mixed_table):
+    pd.testing.assert_frame_equal(unpack_frame(pack_frame(mixed_table)), mixed_table)
+
+
+def test_one_process_serves_every_fold_until_it_dies(worker, faults):
+    def fit():
+        outcome = worker.run_fold(Job("Faulty"), FOLD, timeout=None)
+        return outcome, int(faults.with_suffix(".pid").read_text())
+
+    outcome, pid = fit()
+    probabilities = np.array(outcome.probabilities)
+    assert probabilities.argmax(axis=1).tolist() == [0, 2] and not probabilities[:, 1].any()
+    with pytest.raises(WorkerError, match="Unknown framework"):
+        worker.load(Job("Absent"))
+    assert fit()[1] == pid
+
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: is_gone(pid))
+    again, replacement = fit()
+    assert again.probabilities == outcome.probabilities and replacement != pid
+
+
+def test_a_hanging_worker_does_not_outlive_its_killed_host(faults):
+    faults.write_text("hang")
+    with start("Faulty") as host:
+        wait_until(faults.with_suffix(".hanging").exists)
+        pid = int(faults.with_suffix(".pid").read_text())
+        assert not is_gone(pid)
+        host.kill()
+    wait_until(lambda: is_gone(pid))
+
+
+def test_the_worker_writes_fold_files_for_amlb(worker, tmp_path):
+    fold_dir, suite = "{input}/amlb-tabpfn/test/wine", ROOT / "benchmarks" / "test.yaml"
+    worker.request("fold_files", suite=str(suite), fold_dir=fold_dir, input_dir=str(tmp_path))
+    assert len(list(tmp_path.glob("amlb-tabpfn/test/wine/*.arff"))) == 20
+
+
+def test_a_classifier_without_probabilities_is_refused():
+    with pytest.raises(TypeError, match="CalibratedClassifierCV"):
+        build_classifier(Framework("Bare", lambda job: object()), Job("Bare"))
+
+
+def test_what_amlb_imports_is_valid_in_python_3_9():
+    harness = ROOT / "tabpfn_ext" / "harness"
+    names = ["definitions", "amlb/bridge", "amlb/datasets", "amlb/environment", "results/columns"]
+    names += ["results/metrics", "workers/process", "workers/protocol", "../adapters"]
+    for file in [*(harness / f"{name}.py" for name in names), *ROOT.glob("frameworks/**/*.py")]:
+        source = file.read_text()
+        ast.parse(source, feature_version=(3, 9))
+        assert " | " not in source or "from __future__ import annotations" in source, file
