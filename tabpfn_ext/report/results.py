@@ -131,7 +131,8 @@ def _with_scores(rows: pd.DataFrame, metric: str | None) -> pd.DataFrame:
             _refuse(rows, rows[name] < 0, name, "must not be negative")
         elif name in GAINS:
             _refuse(rows, rows[name] > 1, name, "must not exceed 1")
-    rows["auc"] = rows["auc"].fillna(rows["auc_ovr"])
+    # Only our auc_ovr is the macro average; plain AMLB's weights the classes.
+    rows["auc"] = rows["auc"].fillna(rows["auc_ovr"].where(rows["format_version"] != ""))
 
     if metric is None:
         return rows.assign(metric=main, score=result)

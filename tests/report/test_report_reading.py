@@ -79,3 +79,9 @@ def test_exact_times_and_multiclass_auc_are_used(tmp_path):
     fold = row("A", metric="neg_logloss", result=-0.3, training_duration=9, predict_duration=9)
     attempts = read_results([write(tmp_path / "r.csv", [fold | {"auc": None, "auc_ovr": 0.7}])])
     assert attempts.loc[0, ["score", "auc", "seconds"]].tolist() == [0.3, 0.7, 2]
+
+
+def test_amlbs_weighted_auc_is_not_taken_for_our_macro_auc(tmp_path):
+    fold = row("A", metric="neg_logloss", result=-0.3, auc_ovr=0.7, format_version=None)
+    attempts = read_results([write(tmp_path / "r.csv", [fold | {"auc": None}])])
+    assert attempts["auc"].isna().all()
