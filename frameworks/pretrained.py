@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tabpfn_ext.harness.definitions import Hardware, Job, Prepared
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
 
 def arguments(job: Job) -> dict[str, Any]:
     """The arguments of any of our classifiers. Files are named by their roles: backbone, heads."""
+    from tabpfn_ext.backbone.locate import file_sha256
+
+    for role, path in job.files.items():
+        if file_sha256(Path(path)) != job.columns[f"{role}_sha256"]:
+            raise ValueError(f"The {role} file {path} has changed since this run began.")
     return {"random_state": job.seed, **job.params, **job.files, "device": _device(job)}
 
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from statistics import fmean
 
-from rich import box, progress
+from rich import progress
 from rich.table import Column, Table
 
 from tabpfn_ext.cli._console import plain_console, say
 from tabpfn_ext.harness.results.rows import Row, has_failed
 
-_SUMMARY_COLUMNS = {"AUC": ".4f", "log loss": ".4f", "accuracy": ".4f", "s/fold": ".3g"}
+_SUMMARY_COLUMNS = {"AUC": ".4f", "logloss": ".4f", "acc": ".4f", "s/fold": ".3g"}
 
 
 class RunDisplay:
@@ -67,7 +67,7 @@ def show_summary(rows: Sequence[Row]) -> None:
     """Print each framework's scores: the mean over tasks of their mean over folds."""
     headers = ["folds", "failed", *_SUMMARY_COLUMNS]
     columns = (Column(header, justify="right") for header in headers)
-    table = Table(Column("framework", no_wrap=True), *columns, box=box.SIMPLE, pad_edge=False)
+    table = Table(Column("framework", no_wrap=True), *columns, box=None, pad_edge=False)
     notes = []
     for name, own in _grouped(rows, "framework").items():
         done = [row for row in own if not has_failed(row)]
@@ -92,8 +92,8 @@ def _grouped(rows: Sequence[Row], column: str) -> dict[str, list[Row]]:
 def _scores(row: Row) -> dict[str, float]:
     cells = {
         "AUC": row.get("auc") or row.get("auc_ovr"),
-        "log loss": row.get("logloss"),
-        "accuracy": row.get("acc"),
+        "logloss": row.get("logloss"),
+        "acc": row.get("acc"),
     }
     seconds = float(row["fit_seconds"]) + float(row["predict_seconds"])
     return {name: float(cell) for name, cell in cells.items() if cell} | {"s/fold": seconds}

@@ -23,6 +23,7 @@ class Job:
     backbone: str = "auto"
     device: str = "auto"
     files: dict[str, str] = field(default_factory=dict)  # `Prepared.files`, on this machine
+    columns: dict[str, str | int] = field(default_factory=dict)  # `Prepared.columns`
     cores: int = 1
     worker: int = 0  # this worker's position among the machine's `workers`
     workers: int = 1

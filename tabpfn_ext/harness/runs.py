@@ -38,8 +38,8 @@ class Run:
         for fold in range(table.n_folds):
             unit = self.folder.unit(task.name, task.id, fold, task.metrics)
             for row in self._successes.get(unit, []):
-                ours = row in self.earlier_rows[self.folder.scores]
-                if ours and row["data_fingerprint"] != table.fingerprint(fold):
+                differs = row["data_fingerprint"] != table.fingerprint(fold)
+                if differs and row in self.earlier_rows[self.folder.scores]:
                     raise ValueError(
                         f"Cannot resume {self.folder.path}: it used another table or split for "
                         f"{task.name}. Give the same data (check -i), or run without --resume."
@@ -112,7 +112,7 @@ def _settle(framework: Framework, request: Request, pool: Pool) -> tuple[Job, di
         device="cuda" if needs_gpu else request.device,
     )
     prepared = pool.prepare(job)
-    job = replace(job, files=prepared.files)
+    job = replace(job, files=prepared.files, columns=prepared.columns)
     hardware = pool.workers[0].load(job)
     if job.device == "auto":  # one choice for all workers
         job = replace(job, device=hardware["device"])

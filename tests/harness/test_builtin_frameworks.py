@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from harness.harness_support import results, run
 from sklearn.datasets import load_iris
 
@@ -7,12 +8,22 @@ import tabpfn_ext
 from tabpfn_ext.harness.builtin import register_frameworks
 from tabpfn_ext.harness.data.benchmarks import builtin_benchmarks, load_benchmark
 from tabpfn_ext.harness.data.tables import load_table
+from tabpfn_ext.harness.definitions import Job
 
 FRAMEWORKS = list(register_frameworks())
 
 
 def test_the_definitions_carry_the_packages_version():
     assert {framework.version for framework in FRAMEWORKS} == {tabpfn_ext.__version__}
+
+
+def test_weights_that_change_during_a_run_are_refused(tmp_path):
+    framework, file = FRAMEWORKS[0], tmp_path / "weights"
+    file.write_text("first")
+    prepared = framework.prepare(Job(framework.name, backbone=str(file)))
+    file.write_text("the second")
+    with pytest.raises(ValueError, match="has changed since this run began"):
+        framework.build(Job(framework.name, files=prepared.files, columns=prepared.columns))
 
 
 def test_every_framework_runs_and_records_what_it_used(out):

@@ -1,7 +1,9 @@
 import json
 import os
+import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -18,9 +20,10 @@ def test_two_nodes_of_which_one_dies_give_the_local_scores(out, tmp_path):
     weights = tmp_path / "weights"
     weights.write_text("the driver's")
     arguments = ["Weighted", "--backbone", str(weights), "-Xf.pause=0.1"]
+    scratch = {"TMPDIR": str(tmp_path), "RAY_TMPDIR": tempfile.gettempdir()}
     subprocess.run(
         [sys.executable, Path(__file__).with_name("two_ray_nodes.py"), *arguments],
-        env=os.environ | private_environment(tmp_path),
+        env=os.environ | private_environment(tmp_path) | scratch,
         check=True,
         timeout=300,
     )
@@ -43,6 +46,14 @@ def test_a_private_cluster_calls_nobody(tmp_path, monkeypatch):
     report = usage_lib.get_cluster_config_to_report(str(Path.home() / "ray_bootstrap_config.yaml"))
     assert report.cloud_provider is None
     assert not usage_lib.usage_stats_enabled() and not usage_lib._usage_stats_report_url()
+
+
+def test_a_wrong_address_gets_a_clear_error():
+    assert "HOST:PORT" in run("Centroids", "--ray", "pmlbmini", exit_code=1)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        assert "No Ray cluster answers" in run("Centroids", "--ray", address, exit_code=1)
 
 
 @pytest.mark.parametrize(

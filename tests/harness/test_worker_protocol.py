@@ -41,7 +41,7 @@ def test_one_process_serves_every_fold_until_it_dies(worker, faults):
     assert fit()[1] == pid
 
     os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: is_gone(pid))
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
     again, replacement = fit()
     assert again.probabilities == outcome.probabilities and replacement != pid
 

@@ -94,7 +94,7 @@ def run(dataset: Any, config: Any) -> dict[str, Any]:
         preview=False,
     )
     columns = {
-        **_prepared[config.framework].columns,
+        **_current.job.columns,
         **outcome.columns,
         "benchmark": _current.task.benchmark.benchmark_name,
         "training_duration": outcome.columns["fit_seconds"],
@@ -120,13 +120,13 @@ def _worker(cores: int) -> Worker:
 def _prepared_job(worker: Worker, framework: str) -> Job:
     """Return the framework's job with its files, which are decided once."""
     definition, _ = resources.get().framework_definition(framework)
-    params = {**definition.params, **Namespace.dict(resources.config()["f"] or Namespace())}
-    backbone, device = params.pop("backbone", "auto"), params.pop("device", "auto")
-    job = Job(framework, params, backbone=backbone, device=device)
+    given = Namespace.dict(resources.config()["f"] or Namespace())
+    backbone, device = given.pop("backbone", "auto"), given.pop("device", "auto")
+    job = Job(framework, {**definition.params, **given}, backbone=backbone, device=device)
     if framework not in _prepared:
         _prepared[framework] = worker.prepare(job)
         log.info("%s is ready. %s", framework, _prepared[framework].columns or "")
-    return replace(job, files=_prepared[framework].files)
+    return replace(job, files=_prepared[framework].files, columns=_prepared[framework].columns)
 
 
 def _has_fold_files(task: BenchmarkTask) -> bool:

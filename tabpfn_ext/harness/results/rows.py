@@ -18,7 +18,7 @@ from tabpfn_ext.harness.workers.protocol import Outcome
 Row = dict[str, str]
 
 MAX_INFO_LENGTH = 200
-_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|\t)")
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*(e[+-]?\d+)?")
 
 
@@ -64,7 +64,7 @@ def predictions_csv(outcome: Outcome, truth: np.ndarray, classes: Sequence[str])
 
 def as_csv(lines: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows(lines)
+    csv.writer(text, lineterminator="\n").writerows(lines)
     return text.getvalue()
 
 
@@ -95,6 +95,6 @@ def _rounded(seconds: float) -> float:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.6g}"
-    text = str(value)
+    text = str(value).replace("\r", "\\r")  # which the csv module would leave unquoted
     # A leading apostrophe stops a spreadsheet from running the text as a formula.
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

@@ -1,7 +1,10 @@
 """Joining a Ray cluster, or starting a private one that only this run can reach."""
 
 import os
+import re
 import secrets
+import site
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +22,7 @@ def private_environment(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     return {
         "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",  # a head may otherwise report that they are off
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, 0 means loopback only
@@ -39,6 +43,8 @@ def connected(address: str) -> Iterator[dict[str, str]]:
             restored = {"HOME": str(Path.home())}
             os.environ.update(private_environment(Path(home)))
             options["include_dashboard"] = False
+        elif address != "auto":
+            _require_listener(address)
         import ray  # only now, because it reads those variables when imported
 
         try:
@@ -51,3 +57,14 @@ def connected(address: str) -> Iterator[dict[str, str]]:
             raise ConnectionError(f"The Ray cluster failed: {error}") from error
         finally:
             ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself retries a mistyped address for minutes."""
+    parts = re.fullmatch(r"(?:ray://)?\[?(.+?)\]?:(\d{1,5})", address)
+    if not parts:
+        raise ValueError(f"--ray takes HOST:PORT or auto, not {address!r}.")
+    try:
+        socket.create_connection((parts[1], int(parts[2])), timeout=5).close()
+    except OSError as error:
+        raise ConnectionError(f"No Ray cluster answers at {address}: {error}") from error
