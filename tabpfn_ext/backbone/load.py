@@ -40,6 +40,9 @@ def load_stock_model(file: BackboneFile) -> tuple[torch.nn.Module, Any, Any]:
         raise ValueError(f"{file.path} has the architecture {architecture}; only tabpfn_v2 runs.")
     if classes < 2:
         raise ValueError(f"{file.path} is a regression checkpoint; only classifiers run.")
-    with torch.random.fork_rng(devices=[]):  # building a module draws from the global generator
-        model, _, config, inference_config = load_model(path=file.path, estimator_type="classifier")
-    return model, config, inference_config
+    try:
+        with torch.random.fork_rng(devices=[]):  # building a module draws from the global generator
+            model, _, config, inference = load_model(path=file.path, estimator_type="classifier")
+    except (KeyError, RuntimeError) as error:
+        raise ValueError(f"The weights in {file.path} do not fit its config.") from error
+    return model, config, inference

@@ -6,6 +6,7 @@ import hashlib
 import os
 import sys
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +57,9 @@ def resolve_backbone(backbone: Backbone) -> BackboneFile:
         return BackboneFile("mini", path, sha256)
     if path.name == V2_FILE and path == _cached_v2():
         return BackboneFile("v2", path, sha256)
-    return BackboneFile(path.name, path, sha256)
+    return BackboneFile(
+        f"./{path.name}" if path.name in ("mini", "v2") else path.name, path, sha256
+    )
 
 
 def find_again(recorded: BackboneFile) -> BackboneFile:
@@ -113,7 +116,8 @@ def _download_v2() -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(V2_REPOSITORY, V2_FILE, token=False)).absolute()
+        with _without_telemetry():
+            return Path(hf_hub_download(V2_REPOSITORY, V2_FILE, token=False)).absolute()
     except Exception as error:  # the hub's errors share no base class with its HTTP client's
         raise OSError(
             f"Could not download backbone v2 ({V2_FILE} in {V2_REPOSITORY}): {error} "
@@ -140,6 +144,19 @@ def _hub_serves_v2() -> bool:
 
     # In a thread, because no HTTP timeout covers a name lookup that hangs.
     asking = threading.Thread(target=ask, daemon=True)
-    asking.start()
-    asking.join(HUB_PATIENCE_SECONDS)
+    with _without_telemetry():
+        asking.start()
+        asking.join(HUB_PATIENCE_SECONDS)
     return served.is_set()
+
+
+@contextlib.contextmanager
+def _without_telemetry() -> Iterator[None]:
+    """Otherwise the hub's client reports which libraries and tools it runs under."""
+    from huggingface_hub import constants
+
+    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY = before

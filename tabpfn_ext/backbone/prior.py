@@ -60,7 +60,8 @@ def draw_tasks(
 ) -> Tasks:
     """Draw a batch. In `local_share` of it, the rows are one neighbourhood of a larger table."""
     rows = context_rows + queries
-    features, labels = [], []
+    features: list[np.ndarray] = []
+    labels = []
     while len(features) < tasks:
         local = random.random() < local_share
         classes = min(max_classes, int(random.choice([2, 2, 2, 2, 3, 4, 6, 10])))
@@ -86,7 +87,7 @@ def draw_table(
         centres = 2 * random.standard_normal((int(random.integers(2, 9)), causes))
         layer = _standardized(layer + centres[random.integers(len(centres), size=rows)])
     nodes = [layer]
-    depth, noise = int(random.integers(1, 4)), _log_uniform(random, 0.02, 0.8)
+    depth, noise = int(random.integers(1, 4)), log_uniform(random, 0.02, 0.8)
     for _ in range(depth):
         width = math.ceil(columns / depth) + int(random.integers(2, 8))
         layer = _standardized(_mechanism(random, layer, width))
@@ -106,7 +107,7 @@ def draw_table(
     if kind < 0.75:
         inputs = _standardized(_mechanism(random, inputs, int(random.integers(2, 12))))
     signal = _standardized(inputs @ random.standard_normal((inputs.shape[1], classes)))
-    signal = (signal + 1.2 * random.random(classes)) * _log_uniform(random, 0.5, 12)
+    signal = (signal + 1.2 * random.random(classes)) * log_uniform(random, 0.5, 12)
     return x, (signal + random.gumbel(size=signal.shape)).argmax(1)
 
 
@@ -122,7 +123,7 @@ def _mechanism(random: Random, inputs: np.ndarray, width: int) -> np.ndarray:
         return random.standard_normal((len(prototypes), width))[cdist(inputs, prototypes).argmin(1)]
     shape = inputs.shape[1], width
     weights = random.standard_normal(shape) * random.random(shape) ** (5 * random.random())
-    mixed = _standardized(inputs @ weights) * _log_uniform(random, 0.5, 2.5)
+    mixed = _standardized(inputs @ weights) * log_uniform(random, 0.5, 2.5)
     activation = ACTIVATIONS[random.integers(len(ACTIVATIONS))]
     return activation(mixed + 0.5 * random.standard_normal(width))
 
@@ -138,7 +139,7 @@ def _roughen(random: Random, x: np.ndarray) -> np.ndarray:
 
     def some_columns(share_of_tasks: float, most: float) -> np.ndarray:
         rate = most * random.random() * (random.random() < share_of_tasks)
-        return random.random(columns) < rate
+        return np.less(random.random(columns), rate)
 
     x = np.where(some_columns(0.3, 1), np.exp(x.clip(-4, 4) * 1.2 * random.random(columns)), x)
     steps = np.floor(x * (0.3 + 2 * random.random(columns)) + random.random(columns))
@@ -171,5 +172,5 @@ def _standardized(x: np.ndarray) -> np.ndarray:
     return (x - x.mean(0)) / (x.std(0) + 1e-9)
 
 
-def _log_uniform(random: Random, low: float, high: float) -> float:
+def log_uniform(random: Random, low: float, high: float) -> float:
     return math.exp(random.uniform(math.log(low), math.log(high)))

@@ -5,16 +5,18 @@ from pathlib import Path
 
 import click
 
+from tabpfn_ext.cli import _model_options as options
+
 
 @click.command()
-@click.option("--backbone", default="auto", show_default=True, help="auto, v2, mini or a path.")
-@click.option("--device", default="auto", show_default=True, help="auto, cpu, cuda or cuda:N.")
+@options.backbone
+@options.device
 @click.option(
     "--preset",
     type=click.Choice(["quick", "thorough", "paper"]),
     default="quick",
     show_default=True,
-    help="1,536, 16,384 or the paper's 819,200 tasks.",
+    help="1,536, 6,144 or the paper's 819,200 tasks.",
 )
 @click.option("--tasks", type=click.IntRange(min=1), help="Overrides the preset's task count.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)

@@ -64,9 +64,9 @@ class EnsembleContexts:
             size = budget.contexts(rows, columns)
             for start in range(0, len(members), size):
                 batch = members[start : start + size]
-                features, labels = zip(*(ensemble.contexts[i] for i in batch), strict=True)
-                contexts = Contexts(network, torch.stack(features), torch.stack(labels), True)
-                self.batches.append((batch, contexts))
+                parts = zip(*(ensemble.contexts[i] for i in batch), strict=True)
+                features, labels = map(torch.stack, parts)
+                self.batches.append((batch, Contexts(network, features, labels, like_stock=True)))
 
     @property
     def depth(self) -> int:

@@ -21,10 +21,8 @@ def entropy(probabilities: Tensor) -> Tensor:
 
 def typical_depth(profile: DepthProfile, min_layer: int) -> int:
     """The first layer that loses little AUC on this backbone's synthetic tasks."""
-    error = profile.auc_error.mean(0)
-    return next(
-        layer for layer in range(min_layer, len(error)) if error[layer] - error[-1] <= AUC_TOLERANCE
-    )
+    gains = profile.auc_error - profile.auc_error[:, -1:]
+    return next(layer for layer in range(min_layer, gains.shape[1]) if _is_small(gains[:, layer]))
 
 
 def held_out_rows(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -47,10 +45,13 @@ def has_converged(errors: list[float], layer: int, profile: DepthProfile) -> boo
     if len(errors) < 3 or errors[-3] - errors[-1] > 2 * AUC_TOLERANCE:
         return False
     here, final = profile.auc_error[:, layer], profile.auc_error[:, -1]
-    similar = (
-        (here - errors[-1]).abs().argsort(stable=True)[: max(1, int(SIMILAR_SHARE * len(here)))]
-    )
-    return float((here - final)[similar].mean()) <= AUC_TOLERANCE
+    similar = (here - errors[-1]).abs().argsort(stable=True)[: int(SIMILAR_SHARE * len(here))]
+    return _is_small((here - final)[similar])
+
+
+def _is_small(gains: Tensor) -> bool:
+    """Whether the mean gain in AUC is within the tolerance, by a margin of its standard error."""
+    return bool(gains.mean() + gains.std() / len(gains) ** 0.5 <= AUC_TOLERANCE)
 
 
 def local_depths(class_counts: Tensor, profile: DepthProfile) -> Tensor:

@@ -1,9 +1,10 @@
 """How long, and on what tasks, exit heads are trained."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+
+from tabpfn_ext.backbone.prior import log_uniform
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,7 @@ class Schedule:
     def draw_shape(self, random: np.random.Generator) -> tuple[int, int, int]:
         """Return context rows, queries and columns."""
         rows, columns = (
-            round(math.exp(random.uniform(math.log(low), math.log(high))))
-            for low, high in (self.context_rows, self.columns)
+            round(log_uniform(random, *bounds)) for bounds in (self.context_rows, self.columns)
         )
         return rows, self.queries, columns
 
@@ -35,12 +35,10 @@ PRESETS = {
     "quick": QUICK,
     "thorough": replace(
         QUICK,
-        tasks=16_384,
+        tasks=6_144,
         validation_tasks=1_024,
         context_rows=(32, 1_024),
         columns=(2, 48),
-        steps_per_batch=4,
-        reuse=2,
     ),
     # 100 epochs of 1,024 steps of 8 tasks, with 1,152 rows each.
     "paper": Schedule(

@@ -19,10 +19,10 @@ class ContextClassifier(BackboneClassifier):
 
     def _store(self, table: Table, labels: np.ndarray, seed: int) -> None:
         # Shuffled, so that any prefix is a random sample and ties do not follow the file's order.
-        order = np.random.default_rng(seed).permutation(len(labels))
+        self._order = np.random.default_rng(seed).permutation(len(labels))
         self._scaler = FeatureScaler()
-        features = self._scaler.fit_transform(table)[order]
-        codes = torch.from_numpy(labels[order])
+        features = self._scaler.fit_transform(table)[self._order]
+        codes = torch.from_numpy(labels[self._order])
         self._training = TrainingSet(features, codes, self.n_estimators, seed)
 
     def _warm_single_context(self) -> None:

@@ -107,6 +107,16 @@ class LETabPFNClassifier(ContextClassifier):
         self.memory_mb = memory_mb
         self.progress = progress
 
+    def kneighbors(self, X: Any) -> np.ndarray:
+        """Return the positions in the training table of each row's nearest rows, nearest first.
+
+        With `contexts="per_query"` they are the row's context; with `"remote"`, the farthest are.
+        """
+        with self._predicting(X) as (table, _):
+            if not self.localized_:
+                raise ValueError("The training set is one context, so it was never embedded.")
+            return self._order[self._neighbors(self._embed(self._scaler.transform(table))).numpy()]
+
     def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
         layer = self._readout_layer()
         self._store(table, labels, seed)
@@ -146,6 +156,10 @@ class LETabPFNClassifier(ContextClassifier):
         context = self._kept("embedding context", lambda: self._embedding.context(self._network))
         return self._embedding.embed(features, context, self._budget, advance)
 
+    def _neighbors(self, points: Tensor) -> Tensor:
+        farthest = self.contexts == "remote"
+        return nearest(self._points, points, self.context_rows_, self._budget, farthest)
+
     def _chunk_rows(self) -> int:
         if not self.localized_:
             return super()._chunk_rows()
@@ -158,9 +172,8 @@ class LETabPFNClassifier(ContextClassifier):
             return self._answer_from_single_context(queries, advance)
         points = self._embed(queries)
         if self._cover is None:
-            farthest = self.contexts == "remote"
-            found = nearest(self._points, points, self.context_rows_, self._budget, farthest)
-            rows, context_of = found.sort().values.unique(dim=0, return_inverse=True)
+            found = self._neighbors(points).sort().values
+            rows, context_of = found.unique(dim=0, return_inverse=True)
             return self._predictor.predict(rows, context_of, queries, keep=False, advance=advance)
 
         routes = self._cover.route(points, self._budget)

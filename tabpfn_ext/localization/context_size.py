@@ -16,7 +16,10 @@ HELD_OUT = slice(0, 64, 4)  # of an anchor's nearest rows: taking all would leav
 def choose_context_size(
     points: Tensor, training: TrainingSet, predictor: LocalPredictor, budget: Budget
 ) -> int:
-    """Double the size for as long as the Brier score improves. The rows must come shuffled."""
+    """Double the size while the Brier score gains more than its standard error.
+
+    The rows must come shuffled: the first ones are the anchors.
+    """
     anchors = points[: min(MAX_ANCHORS, len(points) // 128)]
     around = nearest(points, anchors, SIZES[-1] + 16, budget)
     held = torch.zeros(around.shape[1], dtype=torch.bool)
@@ -25,12 +28,14 @@ def choose_context_size(
     context_of = torch.arange(len(anchors)).repeat_interleave(int(held.sum()))
     truth = torch.eye(len(training.class_shares))[training.labels[probes]]
 
-    best_size, best_score = SIZES[0], torch.inf
+    best_size, best_scores = SIZES[0], None
     for size in SIZES:
         rows = around[:, ~held][:, :size]
         answers, _ = predictor.predict(rows, context_of, training.features[probes], keep=False)
-        score = float((answers - truth).square().sum(1).mean())
-        if score >= best_score:
-            break
-        best_size, best_score = size, score
+        scores = (answers - truth).square().sum(1).view(len(anchors), -1).mean(1)
+        if best_scores is not None:
+            gains = best_scores - scores
+            if gains.mean() <= gains.std() / len(gains) ** 0.5:
+                break
+        best_size, best_scores = size, scores
     return best_size

@@ -1,6 +1,6 @@
 """Local contexts: sets of training rows, run through the backbone and ready for queries."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,10 @@ class TrainingSet:
         counts = rows.new_zeros(len(rows), len(self.class_shares))
         return counts.scatter_add_(1, self.labels[rows], torch.ones_like(rows))
 
+    def varying_columns(self, rows: Tensor) -> Tensor:
+        """Count the columns that are not constant in each set of rows."""
+        return torch.stack([_varies(self.features[each][None]).sum() for each in rows])
+
     def cover_all_classes(self, probabilities: Tensor, counts: Tensor) -> Tensor:
         """Give classes that a context lacks their training share of one more row's weight."""
         counts = counts[:, None]
@@ -38,29 +42,41 @@ class TrainingSet:
         return covered / covered.sum(2, keepdim=True)
 
 
+class Plan(NamedTuple):
+    """How a context runs. Contexts with the same plan can share a batch."""
+
+    depth: int  # at 0, its class frequencies are the answer
+    class_groups: int
+    columns: int  # those that vary in it, and a constant one if the last cell needs filling
+
+
 class _Pass(NamedTuple):
     contexts: Contexts
-    columns: Tensor
+    columns: Tensor  # (contexts, columns in use)
     slots: ClassSlots
 
 
 @dataclass(frozen=True)
 class LocalContexts:
-    """A batch of contexts of one size and depth, with a pass per member and group of classes."""
+    """A batch of contexts of one size and plan, with a pass per member and group of classes."""
 
     passes: list[_Pass]
 
     @classmethod
     def build(
-        cls, network: Network, training: TrainingSet, rows: Tensor, depth: int, class_groups: int
+        cls, network: Network, training: TrainingSet, rows: Tensor, plan: Plan
     ) -> "LocalContexts":
         features, labels = training.features[rows], training.labels[rows]
         present = training.class_counts(rows) > 0
+        constant = (~_varies(features)).to(torch.uint8)
         passes = []
-        for columns, classes in training.orders:
-            for slots in ClassSlots.assign(present, classes, class_groups):
-                contexts = Contexts(network, features[..., columns], slots.slot.gather(1, labels))
-                passes.append(_Pass(contexts.finish(depth), columns, slots))
+        for order, classes in training.orders:
+            # Constant columns, common in a neighbourhood, are left out, as tabpfn leaves them out.
+            columns = order[constant[:, order].argsort(dim=1, stable=True)[:, : plan.columns]]
+            used = _take_columns(features, columns)
+            for slots in ClassSlots.assign(present, classes, plan.class_groups):
+                contexts = Contexts(network, used, slots.slot.gather(1, labels))
+                passes.append(_Pass(contexts.finish(plan.depth), columns, slots))
         return cls(passes)
 
     @property
@@ -71,7 +87,9 @@ class LocalContexts:
         """Sum the passes' probabilities: (contexts, rows, columns) to (contexts, rows, classes)."""
         parts = []
         for contexts, columns, slots in self.passes:
-            done = Queries(contexts, queries[..., columns]).advance_to(contexts.depth, final=True)
+            done = Queries(contexts, _take_columns(queries, columns)).advance_to(
+                contexts.depth, final=True
+            )
             logits = decoder(done.label_cells()) / contexts.network.temperature
             parts.append(slots.probabilities(logits))
         return torch.stack(parts).sum(0).cpu()
@@ -79,19 +97,25 @@ class LocalContexts:
     def pick(self, index: int) -> "LocalContexts":
         def one(each: _Pass) -> _Pass:
             slots = ClassSlots(*(part[index : index + 1] for part in each.slots))
-            return _Pass(each.contexts.pick(index), each.columns, slots)
+            return _Pass(each.contexts.pick(index), each.columns[index : index + 1], slots)
 
-        return replace(self, passes=list(map(one, self.passes)))
+        return LocalContexts(list(map(one, self.passes)))
 
     @classmethod
     def join(cls, batches: list["LocalContexts"]) -> "LocalContexts":
         def joined(*same_pass: _Pass) -> _Pass:
             contexts, columns, slots = zip(*same_pass, strict=True)
             stacked = ClassSlots(*map(torch.cat, zip(*slots, strict=True)))
-            return _Pass(Contexts.join(contexts), columns[0], stacked)
+            return _Pass(Contexts.join(contexts), torch.cat(columns), stacked)
 
-        return (
-            batches[0]
-            if len(batches) == 1
-            else cls(list(map(joined, *(b.passes for b in batches))))
-        )
+        if len(batches) == 1:
+            return batches[0]
+        return cls(list(map(joined, *(batch.passes for batch in batches))))
+
+
+def _varies(features: Tensor) -> Tensor:
+    return (features != features[:, :1]).any(1)
+
+
+def _take_columns(features: Tensor, columns: Tensor) -> Tensor:
+    return features.take_along_dim(columns[:, None], dim=2)

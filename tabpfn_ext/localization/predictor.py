@@ -13,15 +13,14 @@ from tabpfn_ext.backbone.budget import Budget
 from tabpfn_ext.backbone.classes import passes_needed
 from tabpfn_ext.early_exit.heads import Heads
 from tabpfn_ext.early_exit.rules import local_depths
-from tabpfn_ext.localization.contexts import LocalContexts, TrainingSet
+from tabpfn_ext.localization.contexts import LocalContexts, Plan, TrainingSet
 
 
 class _Job(NamedTuple):
-    """One context and its queries. Jobs that agree in the first three fields share a batch."""
+    """One context and its queries. Sorted, cached ones come first, before others push them out."""
 
-    depth: int
-    class_groups: int
-    cached: bool
+    new: bool
+    plan: Plan
     query_count: int
     context: int
     key: bytes
@@ -57,16 +56,7 @@ class LocalPredictor:
         self._budget = budget
         self._network = budget.network
         self._heads = heads
-
-    def depths(self, rows: Tensor) -> Tensor:
-        """Layers to run for each context; at 0, its class frequencies are the answer."""
-        counts = self._training.class_counts(rows)
-        depths = torch.full((len(rows),), self._network.depth)
-        if self._heads is not None:
-            depths = local_depths(counts, self._heads.profile)
-        features = self._training.features
-        varies = torch.tensor([bool((features[each] != features[each[0]]).any()) for each in rows])
-        return depths * (varies & ((counts > 0).sum(1) > 1))
+        self._columns = training.features.shape[1]
 
     def predict(
         self,
@@ -74,57 +64,67 @@ class LocalPredictor:
         context_of: Tensor,
         queries: Tensor,
         keep: bool,
-        advance: Callable[[int], None] = lambda done: None,
+        advance: Callable[[float], None] = lambda done: None,
     ) -> tuple[Tensor, Tensor]:
         """Return each query's probabilities and depth, given its context `rows[context_of[i]]`.
 
         With `keep`, the contexts go into the cache.
         """
-        counts, depths = self._training.class_counts(rows), self.depths(rows)
+        counts = self._training.class_counts(rows)
+        plans = self._plans(rows, counts)
         sizes = context_of.bincount(minlength=len(rows)).tolist()
         queries_of = context_of.argsort(stable=True).split(sizes)
         result = torch.empty(len(queries), counts.shape[1], dtype=torch.float64)
-        for jobs in self._batches(rows, counts, depths, sizes):
+        for jobs in self._batches(rows, plans, sizes):
             batch = [job.context for job in jobs]
             score = self._scorer(jobs, rows[batch], counts[batch], keep)
             # Shorter lists are padded with -1, whose answers are thrown away.
             padded = pad_sequence([queries_of[i] for i in batch], True, padding_value=-1)
-            step = max(1, self._budget.queries(queries.shape[1]) // len(batch))
+            step = max(1, self._budget.queries(self._columns) // len(batch))
             for part in padded.split(step, dim=1):
                 covered = self._training.cover_all_classes(score(queries[part]), counts[batch])
                 result[part[part >= 0]] = covered[part >= 0]
                 advance(int((part >= 0).sum()))
-        return result, depths[context_of]
+        return result, torch.tensor([plan.depth for plan in plans])[context_of]
 
-    def _batches(
-        self, rows: Tensor, counts: Tensor, depths: Tensor, sizes: list[int]
-    ) -> Iterator[list[_Job]]:
-        jobs = []
-        classes = (counts > 0).sum(1).tolist()
-        for context, depth in enumerate(depths.tolist()):
-            key = rows[context].numpy().tobytes()
-            groups = passes_needed(classes[context], self._network.max_classes)
-            cached = self.cache.get(key) is not None
-            jobs.append(_Job(depth, groups, cached, sizes[context], context, key))
-        # Cached contexts go first, before new ones push them out.
-        jobs.sort(key=lambda job: (not job.cached, job))
-        for (_, groups, _), alike in itertools.groupby(jobs, key=lambda job: job[:3]):
-            all_rows = rows.shape[1] * groups * len(self._training.orders)
-            size = self._budget.contexts(all_rows, self._training.features.shape[1])
-            while batch := list(itertools.islice(alike, size)):
+    def _plans(self, rows: Tensor, counts: Tensor) -> list[Plan]:
+        network = self._network
+        depths = torch.full((len(rows),), network.depth)
+        if self._heads is not None:
+            depths = local_depths(counts, self._heads.profile)
+        classes, varying = (counts > 0).sum(1), self._training.varying_columns(rows)
+        columns = (varying + -varying % network.group_size).clamp_max(self._columns)
+        return [
+            Plan(depth, passes_needed(present, network.max_classes), used)
+            if present > 1 and used
+            else Plan(0, 1, 0)
+            for depth, present, used in torch.stack([depths, classes, columns], 1).tolist()
+        ]
+
+    def _batches(self, rows: Tensor, plans: list[Plan], sizes: list[int]) -> Iterator[list[_Job]]:
+        keys = (each.tobytes() for each in rows.numpy())
+        jobs = sorted(
+            _Job(self.cache.get(key) is None, plans[context], sizes[context], context, key)
+            for context, key in enumerate(keys)
+        )
+        for (_, plan), alike in itertools.groupby(jobs, key=lambda job: (job.new, job.plan)):
+            all_rows = rows.shape[1] * plan.class_groups * len(self._training.orders)
+            while batch := list(
+                itertools.islice(alike, self._budget.contexts(all_rows, plan.columns))
+            ):
                 yield batch
 
     def _scorer(
         self, jobs: list[_Job], rows: Tensor, counts: Tensor, keep: bool
     ) -> Callable[[Tensor], Tensor]:
-        depth, groups, cached = jobs[0][:3]
-        if depth == 0:
+        plan = jobs[0].plan
+        if plan.depth == 0:
             return lambda queries: counts[:, None].double().expand(-1, queries.shape[1], -1)
-        if cached:
-            contexts = LocalContexts.join([hit for job in jobs if (hit := self.cache.get(job.key))])
-        else:
-            contexts = LocalContexts.build(self._network, self._training, rows, depth, groups)
+        if jobs[0].new:
+            contexts = LocalContexts.build(self._network, self._training, rows, plan)
             for index, job in enumerate(jobs if keep else []):
                 self.cache.put(job.key, contexts.pick(index) if len(jobs) > 1 else contexts)
-        decoder = self._heads.decoder(depth) if self._heads else self._network.decoder
+        else:
+            contexts = LocalContexts.join([hit for job in jobs if (hit := self.cache.get(job.key))])
+        decoder = self._heads.decoder(plan.depth) if self._heads else self._network.decoder
         return lambda queries: contexts.scores(queries, decoder)

@@ -1,0 +1,71 @@
+"""`tabpfn-ext pretrain`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tabpfn_ext.cli import _model_options as options
+
+POSITIVE = click.IntRange(min=1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .safetensors file.",
+)
+@click.option("--start", help="Go on from this backbone, such as mini, not from new weights.")
+@click.option("--steps", type=POSITIVE, default=20_000)
+@click.option(
+    "--width", type=click.Choice([32, 64, 96, 128, 192]), default=64, help="Of new weights."
+)
+@click.option("--cells-per-step", type=POSITIVE, help="Default: 6,144, or 131,072 on a GPU.")
+@click.option("--max-rows", type=click.IntRange(min=48), default=2_048, help="In a task.")
+@click.option("--max-features", type=click.IntRange(min=2), default=100)
+@click.option("--rate", type=click.FloatRange(min=0, min_open=True), default=2e-3)
+@click.option(
+    "--exit-weight",
+    type=click.FloatRange(min=0),
+    default=0.3,
+    help="Of the loss at layers 3, 5, 7 and 9.",
+)
+@click.option(
+    "--local-share",
+    type=click.FloatRange(0, 1),
+    default=0.0,
+    help="Share of tasks that are neighbourhoods.",
+)
+@click.option("--seed", type=click.IntRange(min=0), default=0)
+@click.option("--save-every", type=POSITIVE, default=500, help="Steps.")
+@options.device
+def command(output: Path, start: str | None, save_every: int, device: str, **settings: Any) -> None:
+    """Pretrain a backbone on synthetic tasks. Run it again to resume."""
+    if output.suffix != ".safetensors":
+        raise ValueError("The output's name must end in .safetensors: tabpfn goes by it.")
+    if output.exists() and not output.with_name(f"{output.name}.state").exists():
+        raise ValueError(f"{output} exists, and is no unfinished run. Choose another file.")
+
+    from rich.progress import Progress
+
+    from tabpfn_ext.backbone.locate import resolve_backbone
+    from tabpfn_ext.backbone.runtime import resolve_runtime
+    from tabpfn_ext.pretraining.recipe import Recipe
+    from tabpfn_ext.pretraining.training import Trainer
+
+    chosen = resolve_runtime(device).device
+    on_gpu = chosen.type == "cuda"
+    settings["cells_per_step"] = settings["cells_per_step"] or (131_072 if on_gpu else 6_144)
+    trainer = Trainer(Recipe(**settings), resolve_backbone(start) if start else None, chosen)
+    workers = min(16, (os.cpu_count() or 1) - 1) if on_gpu else 0
+    with Progress() as bar:
+        task = bar.add_task("Pretraining", total=settings["steps"])
+        for done, tasks, loss in trainer.run(output, save_every, workers):
+            bar.update(task, completed=done)
+            if loss is not None:
+                bar.console.print(f"step {done:,}, {tasks:,} tasks, validation loss {loss:.4f}")
+    click.echo(f"Wrote {output}")

@@ -1,0 +1,1 @@
+"""Pretraining a TabPFN v2 backbone on synthetic tasks."""

@@ -1,0 +1,59 @@
+"""A trainable backbone: tabpfn's parameters, run through the engine's own layer functions."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from tabpfn.architectures import tabpfn_v2
+from tabpfn.checkpoint import save_as_safetensors
+from torch import Tensor
+
+from tabpfn_ext.backbone.cells import CellEncoder
+from tabpfn_ext.backbone.network import cell_offsets, input_matrix, layer_weights
+from tabpfn_ext.backbone.prior import Tasks
+from tabpfn_ext.backbone.torch_layers import attend_within_columns, attend_within_rows, project_keys
+from tabpfn_ext.files import replacing
+
+HEAD_WIDTH = 32
+CONFIG_FIELDS = "emsize", "nhead", "nlayers", "features_per_group", "max_num_classes", "seed"
+
+
+def new_model(width: int) -> tuple[torch.nn.Module, dict[str, Any]]:
+    """tabpfn's model with its own initial weights, and its config."""
+    values = width, width // HEAD_WIDTH, 12, 2, 10, 0
+    config = dict(zip(CONFIG_FIELDS, values, strict=True))
+    return tabpfn_v2.get_architecture(tabpfn_v2.parse_config(config)[0]), config
+
+
+def label_cells(
+    tensors: dict[str, Tensor], config: dict[str, Any], tasks: Tasks, noise: Tensor
+) -> Iterator[Tensor]:
+    """Yield the queries' label cells after each layer: (tasks, queries, width)."""
+    split, heads = tasks.context_rows, config["nhead"]
+    context, labels = tasks.features[:, :split], tasks.labels[:, :split]
+    encoder = CellEncoder.fit(context, labels, config["features_per_group"])
+    cells = torch.cat(
+        [encoder.encode(context, labels), encoder.encode(tasks.features[:, split:])], 1
+    )
+    offsets = cell_offsets(tensors, noise[: cells.shape[2] - 1])
+    x = (F.linear(cells, input_matrix(tensors)) + offsets).transpose(1, 2)
+    for layer in range(config["nlayers"]):
+        weights = layer_weights(tensors, layer)
+        known, asked = attend_within_rows(x, weights, heads).tensor_split([split], dim=2)
+        keys = project_keys(known, weights, heads)
+        asked = attend_within_columns(asked, keys[:, :, :1], weights)
+        yield asked[:, -1]
+        if layer + 1 < config["nlayers"]:
+            x = torch.cat([attend_within_columns(known, keys, weights), asked], 2)
+
+
+def export(
+    path: Path, model: torch.nn.Module, config: dict[str, Any], record: dict[str, Any]
+) -> None:
+    """Write a checkpoint that stock tabpfn loads, with `record` in its header."""
+    tensors = {key: tensor.half() for key, tensor in model.state_dict().items()}
+    header = {"architecture_name": "tabpfn_v2", "config": config, "pretraining": record}
+    with replacing(path) as scratch:
+        save_as_safetensors({**header, "state_dict": tensors}, scratch)

@@ -1,0 +1,43 @@
+"""Figure parts that several studies share."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tabpfn_ext.report.style import literal
+
+PANEL_INCHES = 3.4, 2.7
+
+
+def panels(
+    rows: pd.DataFrame, by: str, draw: Callable[[Axes, pd.DataFrame], object], title: str
+) -> Figure:
+    """One panel for each value of a column, with one legend below them all."""
+    groups = rows.groupby(by, sort=False)
+    columns = min(3, len(groups))
+    lines = math.ceil(len(groups) / columns)
+    figure = Figure(figsize=(max(5.5, PANEL_INCHES[0] * columns), PANEL_INCHES[1] * lines + 0.9))
+    entries: dict[str, Any] = {}
+    for position, (name, group) in enumerate(groups, 1):
+        axes = figure.add_subplot(lines, columns, position)
+        draw(axes, group)
+        axes.set_title(literal(str(name)))
+        handles, labels = axes.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+        if legend := axes.get_legend():
+            legend.remove()
+    figure.legend(
+        list(entries.values()), list(entries), loc="outside lower center", ncols=min(4, columns + 1)
+    )
+    figure.suptitle(f"{title} [{literal(rows['backbone'].iloc[0])}]")
+    return figure
+
+
+def rows_axis(axes: Axes) -> None:
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set_xlabel("Training rows")

@@ -1,0 +1,30 @@
+"""A checkpoint of any size with random weights, for speed and parity where no others exist."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from tabpfn.architectures import tabpfn_v2
+
+from tabpfn_ext.files import replacing
+
+OFFICIAL_SIZE = {"emsize": 192, "nhead": 6, "nlayers": 12, "features_per_group": 2}
+
+
+def random_checkpoint(**changes: Any) -> dict[str, Any]:
+    """Every matrix is random, also those that start at zero in training."""
+    config = {**OFFICIAL_SIZE, "max_num_classes": 10, **changes}
+    with torch.device("meta"):
+        shapes = tabpfn_v2.get_architecture(tabpfn_v2.parse_config(config)[0]).state_dict()
+    generator = torch.Generator().manual_seed(0)
+    tensors = {
+        key: torch.randn(like.shape, generator=generator) * 0.7 * like.shape[-1] ** -0.5
+        for key, like in shapes.items()
+    }
+    return {"config": config, "state_dict": tensors}
+
+
+def write_random_checkpoint(path: Path, **changes: Any) -> Path:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        torch.save(random_checkpoint(**changes), file)
+    return path

@@ -1,0 +1,1 @@
+"""The speed benchmark: ours and stock tabpfn, side by side in one process."""

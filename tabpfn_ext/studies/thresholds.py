@@ -1,0 +1,87 @@
+"""The paper's thresholds and the automatic exit: time saved against AUC lost."""
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
+from tabpfn_ext.early_exit.rules import entropy
+from tabpfn_ext.early_exit.store import ensure_heads
+from tabpfn_ext.report.style import framework_color
+from tabpfn_ext.studies.figures import panels
+from tabpfn_ext.studies.setting import Row, Setting
+from tabpfn_ext.studies.splits import Split, exit_splits
+from tabpfn_ext.studies.timing import fit_and_predict, warm_up
+
+THRESHOLDS = (0.5, 0.4, 0.3, 0.2, 0.1)
+
+
+def run(setting: Setting) -> list[Row]:
+    heads = ensure_heads(setting.backbone.path, str(setting.runtime.device))
+    warm_up(EarlyExitTabPFNClassifier(**setting.model_options))
+    return [
+        row
+        for split in exit_splits(setting)
+        for row in setting.unit(
+            {**split.key, "heads_sha256": heads.sha256}, time_exits, setting, split
+        )
+    ]
+
+
+def time_exits(setting: Setting, split: Split) -> list[Row]:
+    def measure(threshold: float | str) -> Row:
+        model = EarlyExitTabPFNClassifier(threshold, **setting.model_options)
+        done = fit_and_predict(setting.runtime, model, split.train, split.train_labels, split.test)
+        return {
+            "auc": split.auc(done.probabilities),
+            "seconds": done.seconds,
+            "exit_layer": model.run_details()["exit_layer"],
+            "entropy": float(entropy(torch.from_numpy(done.probabilities)).mean()),
+        }
+
+    found = {"0": measure(0), "auto": measure("auto")}
+    last = None
+    for threshold in THRESHOLDS:
+        # A lower threshold that the same layer meets, or that no layer can, is the same run.
+        if not last or (
+            last["entropy"] >= threshold and last["exit_layer"] < found["0"]["exit_layer"]
+        ):
+            last = measure(threshold)
+        found[str(threshold)] = last
+    return [{"threshold": threshold, **row} for threshold, row in found.items()]
+
+
+def summary(rows: pd.DataFrame) -> pd.DataFrame:
+    """Means over tables; the speed-up over threshold 0 is their geometric mean."""
+    tables = rows.groupby(["suite", "threshold", "task"])[["auc", "exit_layer", "seconds"]].mean()
+    full = tables.xs("0", level="threshold").sort_index()
+    tables = tables.reset_index().join(full, on=["suite", "task"], rsuffix="_full")
+    tables["auc_lost"] = tables["auc_full"] - tables["auc"]
+    tables["speed_up"] = np.log(tables["seconds_full"] / tables["seconds"])
+    columns = ["auc", "auc_lost", "exit_layer", "seconds", "speed_up"]
+    means = tables.groupby(["suite", "threshold"])[columns].mean()
+    return means.assign(speed_up=np.exp(means["speed_up"]))
+
+
+def figure(rows: pd.DataFrame) -> Figure:
+    def draw(axes: Axes, suite: pd.DataFrame) -> None:
+        saved, lost = 100 * (1 - 1 / suite["speed_up"]), suite["auc_lost"]
+        auto = suite["threshold"] == "auto"
+        for name, chosen, style in (
+            ("EarlyExit-TabPFN", ~auto, "o-"),
+            ("EarlyExit-TabPFN-auto", auto, "D"),
+        ):
+            axes.plot(saved[chosen], lost[chosen], style, color=framework_color(name), label=name)
+        for threshold, x, y in zip(
+            suite["threshold"][~auto], saved[~auto], lost[~auto], strict=True
+        ):
+            axes.annotate(
+                threshold, (x, y), xytext=(-6, 6), textcoords="offset points", ha="center"
+            )
+        axes.margins(0.12)
+        axes.set(xlabel="Time saved (%)", ylabel="Mean ROC AUC lost")
+
+    means = summary(rows).reset_index().assign(backbone=rows["backbone"].iloc[0])
+    return panels(means, "suite", draw, "Time saved against AUC lost, by threshold")

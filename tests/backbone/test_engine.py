@@ -1,0 +1,166 @@
+import functools
+
+import pytest
+import torch
+from checkpoints import DEVICES, TINY, save_checkpoint
+from tabpfn.model_loading import load_model
+
+from tabpfn_ext import backbone_path
+from tabpfn_ext.backbone import network as network_module
+from tabpfn_ext.backbone import torch_layers
+from tabpfn_ext.backbone.engine import Contexts, Queries, refuse_if_too_large
+from tabpfn_ext.backbone.native_layers import compiled_library
+from tabpfn_ext.backbone.network import Network
+from tabpfn_ext.backbone.runtime import Runtime, resolve_runtime
+
+CONFIGS = {
+    "official size, old keys": {"old_keys": True},
+    "one feature per group": {**TINY, "features_per_group": 1},
+    "one head": {**TINY, "nhead": 1},
+    "narrow heads": {**TINY, "nhead": 4},
+    "another seed": {**TINY, "seed": 42},
+    "four classes": {**TINY, "max_num_classes": 4},
+}
+
+
+@pytest.fixture(params=["native", "avx2", "torch"])
+def kernel(request, monkeypatch):
+    if request.param == "torch":
+        monkeypatch.setenv("TABPFN_EXT_KERNEL", "torch")
+    elif not compiled_library(torch.float32):
+        pytest.skip("the C kernel needs a compiler and an x86-64 CPU")
+    elif request.param == "avx2":
+        older_cpu = functools.partial(compiled_library, target="haswell")
+        monkeypatch.setattr(network_module, "compiled_library", older_cpu)
+    return request.param
+
+
+def both_models(path, runtime=None):
+    runtime = runtime or resolve_runtime("cpu", "float32")
+    stock, _, config, inference = load_model(
+        path=path, estimator_type="classifier", devices=[runtime.device]
+    )
+    tensors = {key: value.cpu() for key, value in stock.state_dict().items()}
+    return stock.to(runtime.device), Network(tensors, config, inference, runtime)
+
+
+def awkward_task(rows=139, queries=21, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    x = torch.randn(rows + queries, 9, generator=generator)
+    y = (x[:rows, 1] > 0).long() + (x[:rows, 3] > 1).long()
+    x[:rows, 0] = 3.0  # constant only in the context
+    x[::7, 2] = torch.nan
+    x[:, 4], x[3, 4] = 1000.1, torch.nan  # constant but for a gap
+    x[:rows, 5], x[5, 5] = 0.1, torch.nan
+    x[:, 6] *= 1e-8
+    x[:rows, 7] = torch.nan
+    x[-1, 8] = 1e9
+    return x[:rows], y, x[rows:]
+
+
+@torch.no_grad()
+def stock_logits(stock, context, labels, queries):
+    _, cache = stock(context[:, None], labels.float(), return_kv_cache=True)
+    return stock(queries[:, None], labels.float(), kv_cache=cache, x_is_test_only=True)[:, 0]
+
+
+def our_logits(network, contexts, labels, queries):
+    running = Queries(Contexts(network, contexts, labels, like_stock=True), queries)
+    return network.decoder(running.advance_to(network.depth, final=True).label_cells())
+
+
+@pytest.mark.parametrize("config", ["mini", *CONFIGS])
+def test_logits_equal_stocks_cached_path(kernel, config, tmp_path):
+    path = backbone_path("mini")
+    if config != "mini":
+        path = save_checkpoint(tmp_path / "random.ckpt", **CONFIGS[config])
+    stock, network = both_models(path)
+    task = awkward_task()
+    expected = stock_logits(stock, *task)
+    assert expected.std(0).min() > 1e-3, "the queries' logits must differ for this to test anything"
+    ours = our_logits(network, *(part[None] for part in task))[0]
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("rows", [2, 16, 129])
+def test_any_context_length_and_a_single_column(kernel, rows):
+    stock, network = both_models(backbone_path("mini"))
+    x = torch.randn(rows + 1, 1, generator=torch.Generator().manual_seed(rows))
+    task = x[:rows], torch.arange(rows) % 2, x[rows:]
+    ours = our_logits(network, *(part[None] for part in task))[0]
+    torch.testing.assert_close(ours, stock_logits(stock, *task), atol=1e-4, rtol=0)
+
+
+def test_a_batch_of_contexts_equals_each_alone(kernel, monkeypatch):
+    monkeypatch.setitem(torch_layers.SLAB_TOKENS, "cpu", 100)
+    stock, network = both_models(backbone_path("mini"))
+    tasks = [awkward_task(40, 5, seed) for seed in range(3)]
+    tasks[1] = (tasks[1][0].flip(1), tasks[1][1].clamp_max(1), tasks[1][2].flip(1))
+    together = our_logits(network, *map(torch.stack, zip(*tasks, strict=True)))
+    for ours, task in zip(together, tasks, strict=True):
+        torch.testing.assert_close(ours, stock_logits(stock, *task), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["float32", "auto"])
+def test_each_device_and_precision_follows_stock(device, precision, monkeypatch):
+    runtime = resolve_runtime(device, precision)
+    stock, network = both_models(backbone_path("mini"), runtime)
+    task = [part.to(runtime.device) for part in awkward_task()]
+    task[0], task[2] = task[0][:, :4], task[2][:, :4]
+    half = runtime.dtype != torch.float32
+    with torch.autocast(device, enabled=half):
+        expected = stock_logits(stock, *task).float()[:, :3].softmax(1)
+    ours = our_logits(network, *(part[None] for part in task))[0, :, :3].softmax(1)
+    torch.testing.assert_close(ours, expected, atol=0.03 if half else 1e-4, rtol=0)
+
+
+def test_the_c_kernel_gives_a_row_the_same_bits_in_any_batch():
+    _, network = both_models(backbone_path("mini"), resolve_runtime("cpu"))
+    if network.layers.name != "native":
+        pytest.skip("the C kernel needs a compiler and an x86-64 CPU")
+    context, labels, queries = (part[None] for part in awkward_task())
+    contexts = Contexts(network, context, labels)
+    together = Queries(contexts, queries).advance_to(12).cells()
+    alone = Queries(contexts, queries[:, 18:19]).advance_to(12).cells()
+    assert torch.equal(alone, together[:, 18:19])
+
+
+def test_a_context_runs_each_layer_once_and_only_when_asked(monkeypatch):
+    _, network = both_models(backbone_path("mini"))
+    ran, original = [], network.layers.mix_rows_for_keys
+    monkeypatch.setattr(
+        network.layers,
+        "mix_rows_for_keys",
+        lambda state, layer: ran.append(layer) or original(state, layer),
+    )
+    context, labels, queries = (part[None] for part in awkward_task())
+    contexts = Contexts(network, context, labels)
+    for depth in (2, 4, 3):
+        Queries(contexts, queries).advance_to(depth)
+    assert ran == [0, 1, 2, 3]
+
+
+def test_without_a_compiler_pytorch_runs_the_layers(monkeypatch):
+    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setattr(network_module, "compiled_library", compiled_library.__wrapped__)
+    assert both_models(backbone_path("mini"))[1].layers.name == "torch"
+
+
+def test_a_context_beyond_the_machine_is_refused():
+    with pytest.raises(MemoryError, match="10,000,000 rows"):
+        refuse_if_too_large(both_models(backbone_path("mini"))[1], [(10_000_000, 500)])
+
+
+@pytest.mark.parametrize("supported", [True, False])
+def test_half_precision_only_where_the_cpu_has_it(supported, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: supported)
+    dtype = torch.bfloat16 if supported else torch.float32
+    assert resolve_runtime("cpu") == Runtime(torch.device("cpu"), dtype)
+    assert resolve_runtime("cpu", "float32").dtype == torch.float32
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:99"])
+def test_a_wrong_device_is_named(device):
+    with pytest.raises(ValueError, match=device):
+        resolve_runtime(device)

@@ -1,0 +1,186 @@
+import numpy as np
+import pytest
+import torch
+from checkpoints import DEVICES, EXACT, blobs
+from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import StandardScaler
+
+from tabpfn_ext import LETabPFNClassifier, SubsampledTabPFNClassifier, backbone_path
+from tabpfn_ext.backbone.load import load_stock_model
+from tabpfn_ext.localization import embedding, search
+from tabpfn_ext.localization.contexts import LocalContexts
+from tabpfn_ext.localization.predictor import LocalPredictor
+from tabpfn_ext.studies.speed.local import plain_stock, stock_per_query
+
+
+def checkerboard(rows, seed=0):
+    X = np.random.default_rng(seed).uniform(0, 6, size=(rows, 2))
+    return X, X.astype(int).sum(1) % 2
+
+
+@pytest.fixture
+def built(monkeypatch):
+    """The number of contexts in each batch that runs."""
+    sizes, build = [], LocalContexts.build
+
+    def counting(network, training, rows, plan):
+        sizes.append(len(rows))
+        return build(network, training, rows, plan)
+
+    monkeypatch.setattr(LocalContexts, "build", counting)
+    return sizes
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_batched_contexts_equal_a_stock_fit_for_each_query(device):
+    X, y = blobs(330, columns=4, classes=5)
+    X = np.column_stack([X[:, 0] > 0, X, y == 0])  # constant in many neighbourhoods
+    model = LETabPFNClassifier(32, **{**EXACT, "device": device}).fit(X[:300], y[:300])
+    neighbors = model.kneighbors(X[300:])
+    stock = plain_stock(backbone_path("mini"), "cpu", "float32", fit_mode="fit_with_cache")
+    loop = stock_per_query(stock, X[:300], y[:300], X[300:], neighbors)
+    absent = loop == 0
+    assert len({tuple(row) for row in absent}) > 3, "the contexts' class sets must differ"
+    expected = np.where(absent, np.bincount(y[:300]) / 300 / 33, loop)
+    expected /= expected.sum(1, keepdims=True)
+    np.testing.assert_allclose(model.predict_proba(X[300:]), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("contexts", ["per_query", "remote"])
+def test_raw_neighbours_are_scikit_learns(contexts, monkeypatch):
+    monkeypatch.setattr(search, "POINT_BLOCK", 64)
+    X, y = blobs(220)
+    X *= [1, 1e3, 1e-3, 5]
+    model = LETabPFNClassifier(10, -1, contexts, **EXACT).fit(X[:200], y[:200])
+    scaled = StandardScaler().fit(X[:200]).transform(X)
+    distances, order = NearestNeighbors(n_neighbors=200).fit(scaled[:200]).kneighbors(scaled[200:])
+    by_row = np.take_along_axis(distances, order.argsort(1), 1)
+    found = np.take_along_axis(by_row, model.kneighbors(X[200:]), 1)
+    expected = distances[:, :10] if contexts == "per_query" else distances[:, :-11:-1]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("layer", [0, 1, 7, 12])
+def test_rows_are_embedded_as_stocks_queries_without_their_labels(layer):
+    X, y = blobs(60)
+    model = LETabPFNClassifier(8, layer, **EXACT).fit(X, y)
+    stock, _, _ = load_stock_model(model.backbone_)
+    x, labels = model._training.features[:, None], model._training.labels.float()
+    seen = []
+    with torch.no_grad():
+        _, cache = stock(x, labels, return_kv_cache=True)
+        if layer:
+            hook = stock.blocks[layer - 1].register_forward_hook(lambda *a: seen.append(a[2][0]))
+        else:
+            hook = stock.blocks[0].register_forward_pre_hook(lambda _, a: seen.append(a[0][0]))
+        stock(x, labels, kv_cache=cache, x_is_test_only=True)
+        hook.remove()
+    ours = model._points / search.GRID_STEPS
+    torch.testing.assert_close(ours, seen[0][0].flatten(1), atol=2e-4, rtol=0)
+
+
+def test_the_sketch_of_a_wide_row_keeps_distances(monkeypatch):
+    X, y = blobs(60, columns=22)
+    sketched = LETabPFNClassifier(8, **EXACT).fit(X, y)._points
+    monkeypatch.setattr(embedding, "MAX_DIMENSIONS", 10_000)
+    whole = LETabPFNClassifier(8, **EXACT).fit(X, y)._points
+    assert (sketched.shape[1], whole.shape[1]) == (256, 768)
+    ratios = torch.pdist(sketched) / torch.pdist(whole)
+    assert ratios.std() / ratios.mean() < 0.06
+
+
+def test_local_beats_random_beats_remote():
+    X, y = checkerboard(1_600)
+    models = {
+        "local": LETabPFNClassifier(32, **EXACT),
+        "shared": LETabPFNClassifier(32, contexts="shared", **EXACT),
+        "exit": LETabPFNClassifier(32, contexts="shared", early_exit=True, **EXACT),
+        "random": SubsampledTabPFNClassifier(32, **EXACT),
+        "remote": LETabPFNClassifier(32, contexts="remote", **EXACT),
+    }
+    auc = {
+        name: roc_auc_score(
+            y[1_500:], model.fit(X[:1_500], y[:1_500]).predict_proba(X[1_500:])[:, 1]
+        )
+        for name, model in models.items()
+    }
+    assert min(auc["local"], auc["shared"], auc["exit"]) > 0.8
+    assert max(auc["random"], auc["remote"]) < 0.65
+
+
+def test_a_small_table_is_one_context_and_one_pass(built):
+    X, y = blobs(80)
+    model = LETabPFNClassifier(**EXACT).fit(X[:50], y[:50])
+    answers = model.predict_proba(X[50:])
+    assert built == [1]
+    assert model.run_details()["localized"] is False
+    same = SubsampledTabPFNClassifier(**EXACT).fit(X[:50], y[:50]).predict_proba(X[50:])
+    np.testing.assert_array_equal(answers, same)
+
+
+def test_queries_with_the_same_neighbours_share_a_pass(built):
+    X, y = blobs(100, spread=0.1)
+    LETabPFNClassifier(30, **EXACT).fit(X, y).predict_proba(X[[0, 1, 0, 1, 0]])
+    assert sum(built) == 2
+
+
+def test_shared_contexts_run_on_demand_and_once_within_the_cache_limit(built):
+    X, y = blobs(400, spread=0.1)
+    model = LETabPFNClassifier(32, contexts="shared", **EXACT).fit(X, y)
+    assert not built
+    first = model.predict_proba(X[:1])
+    model.predict_proba(X[:1])
+    assert sum(built) == 4
+    everything = model.predict_proba(X)
+    assert sum(built) <= len(model._cover.centres)
+    np.testing.assert_allclose(first, everything[:1], atol=1e-5)
+
+    tight = LETabPFNClassifier(32, contexts="shared", memory_mb=2, **EXACT).fit(X, y)
+    np.testing.assert_allclose(tight.predict_proba(X[:60]), everything[:60], atol=1e-5)
+    assert 0 < tight._predictor.cache.bytes <= 2**20
+
+
+def test_shared_contexts_cover_nearly_all_rows_through_several_levels():
+    X, y = checkerboard(3_000)
+    model = LETabPFNClassifier(16, -1, "shared", **EXACT).fit(X, y)
+    centres = torch.arange(len(model._cover.centres))
+    assert 700 < len(centres) < 800
+    assert len(model._cover.rows(centres, model._budget).unique()) > 0.99 * len(X)
+
+
+def test_auto_takes_small_contexts_for_fine_structure():
+    X, y = checkerboard(3_000)
+    assert LETabPFNClassifier("auto", -1, "shared", **EXACT).fit(X, y).context_rows_ <= 128
+
+
+@pytest.mark.parametrize("best", [64, 256, 1024])
+def test_auto_finds_the_best_size_from_rows_outside_the_context(best, monkeypatch):
+    def predict(self, rows, context_of, queries, keep):
+        features, labels = self._training.features, self._training.labels
+        assert not (features[rows][context_of] == queries[:, None]).all(2).any()
+        truth = labels[(features == queries[:, None]).all(2).int().argmax(1)]
+        right = 0.9 - 0.05 * abs(np.log2(rows.shape[1] / best))
+        return torch.where(torch.eye(2)[truth] > 0, right, 1 - right), None
+
+    monkeypatch.setattr(LocalPredictor, "predict", predict)
+    assert LETabPFNClassifier("auto", -1, **EXACT).fit(*blobs(1_200)).context_rows_ == best
+
+
+def test_a_context_of_one_class_needs_no_pass_and_gives_a_finite_loss(built):
+    X, y = blobs(200, classes=3, spread=50)
+    answers = LETabPFNClassifier(10, -1, **EXACT).fit(X, y).predict_proba(X)
+    assert not built
+    assert (answers.argmax(1) == y).all()
+    assert log_loss((y + 1) % 3, answers) < 4
+
+
+def test_ties_do_not_follow_the_order_of_a_sorted_file():
+    X, y = np.repeat([[0.0], [1.0], [0.0], [1.0]], 100, axis=0), np.repeat([0, 1], 200)
+    answers = LETabPFNClassifier(64, contexts="shared", **EXACT).fit(X, y).predict_proba(X[[0]])
+    np.testing.assert_allclose(answers, 0.5, atol=0.2)
+
+
+def test_a_layer_beyond_the_last_is_refused():
+    with pytest.raises(ValueError, match="12 layers"):
+        LETabPFNClassifier(readout_layer=13, **EXACT).fit(*blobs(20))

@@ -1,0 +1,139 @@
+import numpy as np
+import pandas as pd
+import pytest
+from checkpoints import EXACT, blobs
+from click.testing import CliRunner
+from sklearn.metrics import roc_auc_score
+
+from tabpfn_ext import EarlyExitTabPFNClassifier
+from tabpfn_ext.cli import main
+from tabpfn_ext.harness.data.benchmarks import builtin_benchmarks, load_benchmark
+from tabpfn_ext.harness.data.tables import load_table
+from tabpfn_ext.studies import bias_variance, check, learning_curves, localization, readout
+from tabpfn_ext.studies.speed import local, scale
+from tabpfn_ext.studies.speed.summary import speed_ups
+
+SMALL = (
+    "--set small_folds=1 --set queries=12 --set neighbors=16 --set datasets=2 --set layer_step=12"
+)
+
+
+@pytest.fixture
+def invoke(tmp_path):
+    """Runs a command with small stand-ins for one table of each suite."""
+    for name, rows in (("pmlbmini/sonar", 120), ("localization/electricity", 200)):
+        X, y = blobs(rows, columns=2, spread=2.5)
+        path = tmp_path / "data" / f"{name}.parquet"
+        path.parent.mkdir(parents=True)
+        pd.DataFrame(X, columns=["a", "b"]).assign(target=pd.Categorical(y)).to_parquet(path)
+
+    def invoke(command, exit_code=0):
+        arguments = f"{command} -i {tmp_path}/data --backbone mini --device cpu --precision float32"
+        result = CliRunner().invoke(main, arguments.split(), catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return result.output
+
+    return invoke
+
+
+@pytest.fixture
+def study(invoke, tmp_path):
+    def study(name, extra=""):
+        invoke(f"study {name} -o {tmp_path}/out {SMALL} {extra}")
+        for extension in ("png", "pdf"):
+            assert (tmp_path / "out" / f"{name}.{extension}").stat().st_size > 1_000
+        rows = pd.read_csv(tmp_path / "out" / f"{name}.csv")
+        assert set(rows["backbone"]) == {"mini"}
+        return rows
+
+    return study
+
+
+def test_thresholds_and_layers_agree_with_the_estimator(study, tmp_path):
+    rows = study("thresholds", "-t sonar").set_index("threshold")
+    layers = study("layers", "-t sonar").query("decoder == 'own head'").set_index("layer")
+    [spec] = load_benchmark("pmlbmini", registered=builtin_benchmarks()).select(["sonar"]).tasks
+    table = load_table(spec, tmp_path / "data")
+    train, test = table.split(0)
+    for threshold in (0.1, 0.2, 0.3, 0.4, 0.5):
+        model = EarlyExitTabPFNClassifier(threshold, **EXACT)
+        model.fit(table.features.iloc[train], table.labels[train])
+        auc = roc_auc_score(
+            table.labels[test], model.predict_proba(table.features.iloc[test])[:, 1]
+        )
+        row = rows.loc[str(threshold)]
+        assert row["exit_layer"] == model.run_details()["exit_layer"]
+        assert row["auc"] == pytest.approx(auc) == layers["auc"][row["exit_layer"]]
+
+
+def test_a_study_resumes_but_not_across_sizes(invoke, tmp_path, monkeypatch):
+    monkeypatch.setattr(bias_variance, "TRAINING_ROWS", (32, 64))
+    command = f"study bias-variance -o {tmp_path}/out {SMALL}"
+    assert invoke(command).count("dataset ") == 4
+    assert invoke(command).count("dataset ") == 0
+    assert invoke(f"{command} --set datasets=3").count("dataset ") == 2
+    assert invoke(f"{command} --set neighbors=8").count("dataset ") == 4
+    assert "queries" in invoke(f"{command} --set querys=8", exit_code=1)
+
+
+def test_the_decomposition_recovers_a_known_bias_and_variance():
+    answers = np.random.default_rng(0).normal(0.6, 0.2, size=(4, 50_000))
+    parts = bias_variance.decompose(answers, np.full(50_000, 0.5))
+    assert parts == pytest.approx({"squared_bias": 0.01, "variance": 0.04}, abs=1e-3)
+
+
+def test_learning_curves_double_up_to_the_whole_table(study, monkeypatch):
+    monkeypatch.setattr(learning_curves, "FIRST_SIZE", 64)
+    monkeypatch.setattr(learning_curves, "TABPFN_ROWS", 128)
+    sizes = study("learning-curves").groupby("model")["rows"].agg(list)
+    assert sizes["LE-TabPFN"] == sizes["RandomForest"] == [64, 128, 180]
+    assert sizes["TabPFN"] == [64, 128]
+
+
+def test_readout_and_the_main_table_put_the_remote_context_last(study, monkeypatch):
+    monkeypatch.setattr(readout, "NOISE_PERCENT", (0, 80))
+    monkeypatch.setattr(localization, "SMALL_ROWS", 100)
+    by_layer, table = study("readout"), study("localization")
+    assert sorted(set(by_layer["readout_layer"])) == [-1, 0, 12]
+    assert table.groupby("size")["rows"].max().tolist() == [100, 180]
+    for rows in (by_layer, table):
+        assert rows.groupby("model")["auc"].mean().idxmin() == "Remote context"
+
+
+def test_speed_compares_like_with_like(invoke, tmp_path, monkeypatch):
+    monkeypatch.setattr(scale, "SIZES", (100,))
+    monkeypatch.setattr(local, "NEIGHBORS", 64)
+    cases = "--case ensemble --case localization --case scale --repeats 1 --sample 8"
+    invoke(f"speed -o {tmp_path}/speed.csv {cases}")
+    rows = pd.read_csv(tmp_path / "speed.csv").query("case != 'scale'").set_index("method")
+    assert rows["max_difference"]["full depth"] < 1e-4
+    assert rows["max_difference"]["LE-TabPFN"] < 0.02  # an absent class's floor
+    assert (rows["predict_seconds"] > 0).all()
+    assert len(speed_ups(rows.reset_index())) == 5
+
+
+def test_speed_ups_are_geometric_means_against_stocks_best_mode():
+    seconds = {"a": (8, 4, 2), "b": (8, 9, 1)}
+    rows = pd.DataFrame(
+        {
+            "task": task,
+            "method": method,
+            "fit_seconds": time - 0.5,
+            "auc": 0.9 - (method == "full depth") / 10,
+        }
+        for task, times in seconds.items()
+        for method, time in zip(("stock", "stock with cache", "full depth"), times, strict=True)
+    ).assign(backbone="mini", suite="large", predict_seconds=0.5)
+    [line] = speed_ups(rows).to_dict("records")
+    assert (line["speed_up"], line["auc_lost"]) == pytest.approx((4, 0.1))
+
+
+def test_check_passes_on_mini_and_fails_without_parity(monkeypatch):
+    monkeypatch.setattr(check, "HEAD_TASKS", 8)
+    monkeypatch.setattr(check, "REPEATS", 1)
+    arguments = ["check", "--backbone", "mini", "--rows", "50"]
+    result = CliRunner().invoke(main, arguments)
+    assert result.exit_code == 0, result.output
+    assert "ours, automatic exit" in result.output
+    monkeypatch.setitem(check.TOLERANCES, "float32", 0)
+    assert "Parity does not hold" in CliRunner().invoke(main, arguments).output
