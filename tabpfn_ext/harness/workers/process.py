@@ -46,6 +46,8 @@ class Worker:
         self._share: dict[str, Any] = {"cores": cores, "worker": position, "workers": workers}
         self._python = python
         self._environment = {
+            # OpenMP's threads spin while they wait, which on a busy machine starves each other.
+            "GOMP_SPINCOUNT": "5000",
             **os.environ,
             **dict.fromkeys(THREAD_VARIABLES, str(cores)),
             **(environment or {}),
