@@ -1,12 +1,12 @@
 """The device and the precision that a model runs at."""
 
-import platform
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 import torch
+
+from tabpfn_ext.machine import processor_name
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,7 @@ class Runtime:
     def device_name(self) -> str:
         if self.device.type == "cuda":
             return torch.cuda.get_device_name(self.device)
-        description = Path("/proc/cpuinfo")
-        text = description.read_text() if description.exists() else ""
-        model = re.search(r"model name\s*: (.+)", text)
-        return model[1] if model else platform.machine()
+        return processor_name()
 
     @property
     def total_memory(self) -> int:

@@ -1,4 +1,4 @@
-"""AMLB's ways of writing options."""
+"""Options that commands share, and AMLB's ways of writing them."""
 
 import ast
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from tabpfn_ext.cli import PlainErrors
 from tabpfn_ext.harness.data.names import unknown_name
 
 _GREEDY = ("-t", "--task", "-f", "--fold")
+POSITIVE = click.IntRange(min=1)
 _LIMITS = ("t.max_runtime_seconds", "t.cores")
 
 task_option = click.option(
@@ -24,6 +25,15 @@ data_option = click.option(
     envvar="TABPFN_EXT_DATA",
     show_envvar=True,
     help="Read the suites' tables from DIRECTORY/SUITE/NAME.parquet, not from OpenML.",
+)
+backbone_option = click.option(
+    "--backbone", default="auto", metavar="NAME", help="auto, v2, mini or a path."
+)
+device_option = click.option(
+    "--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N."
+)
+precision_option = click.option(
+    "--precision", type=click.Choice(["auto", "float32"]), default="auto"
 )
 
 

@@ -2,12 +2,12 @@
 
 import click
 
-from tabpfn_ext.cli import _model_options as options
+from tabpfn_ext.cli._options import backbone_option, device_option
 
 
 @click.command()
-@options.backbone
-@options.device
+@backbone_option
+@device_option
 @click.option(
     "--rows",
     type=click.IntRange(min=50),

@@ -6,9 +6,7 @@ from typing import Any
 
 import click
 
-from tabpfn_ext.cli import _model_options as options
-
-POSITIVE = click.IntRange(min=1)
+from tabpfn_ext.cli._options import POSITIVE, device_option
 
 
 @click.command(context_settings={"show_default": True})
@@ -42,7 +40,7 @@ POSITIVE = click.IntRange(min=1)
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0)
 @click.option("--save-every", type=POSITIVE, default=500, help="Steps.")
-@options.device
+@device_option
 def command(output: Path, start: str | None, save_every: int, device: str, **settings: Any) -> None:
     """Pretrain a backbone on synthetic tasks. Run it again to resume."""
     if output.suffix != ".safetensors":

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tabpfn_ext.cli._options import AmlbCommand, data_option, parse_extras, task_option
+from tabpfn_ext.cli._options import (
+    AmlbCommand,
+    backbone_option,
+    data_option,
+    device_option,
+    parse_extras,
+    task_option,
+)
 
 if TYPE_CHECKING:
     from tabpfn_ext.harness.plugins import Registry
@@ -53,8 +60,8 @@ INTERRUPTED = 130
     help="f.PARAM=VALUE, seed=N, t.max_runtime_seconds=N or t.cores=N.",
 )
 @click.option("--resume", is_flag=True, help="Skip finished folds, and retry failed ones.")
-@click.option("--backbone", default="auto", metavar="NAME", help="auto, v2, mini or a path.")
-@click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda or cuda:N.")
+@backbone_option
+@device_option
 @click.option("--target", metavar="COLUMN", help="The label column, if BENCHMARK is a table.")
 @click.option(
     "--ray",

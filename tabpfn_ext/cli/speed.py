@@ -5,13 +5,20 @@ from pathlib import Path
 
 import click
 
-from tabpfn_ext.cli import _model_options as options
+from tabpfn_ext.cli._options import (
+    POSITIVE,
+    AmlbCommand,
+    backbone_option,
+    data_option,
+    device_option,
+    precision_option,
+    task_option,
+)
 
 CASES = ("ensemble", "official-size", "localization", "scale")
-POSITIVE = click.IntRange(min=1)
 
 
-@click.command()
+@click.command(cls=AmlbCommand)
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
 @click.option(
     "--case", "cases", multiple=True, type=click.Choice(CASES), help="Repeatable. Default: all."
@@ -37,11 +44,11 @@ POSITIVE = click.IntRange(min=1)
     show_default=True,
     help="Of those, how many get a stock fit.",
 )
-@options.tasks
-@options.data_dir
-@options.backbone
-@options.device
-@options.precision
+@task_option
+@data_option
+@backbone_option
+@device_option
+@precision_option
 def command(
     output: Path,
     cases: tuple[str, ...],

@@ -5,12 +5,19 @@ from pathlib import Path
 
 import click
 
-from tabpfn_ext.cli import _model_options as options
+from tabpfn_ext.cli._options import (
+    AmlbCommand,
+    backbone_option,
+    data_option,
+    device_option,
+    precision_option,
+    task_option,
+)
 
 STUDIES = ["layers", "thresholds", "bias-variance", "learning-curves", "readout", "localization"]
 
 
-@click.command()
+@click.command(cls=AmlbCommand)
 @click.argument("name", type=click.Choice(STUDIES))
 @click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path))
 @click.option("--size", type=click.Choice(["quick", "paper"]), default="quick", show_default=True)
@@ -21,11 +28,11 @@ STUDIES = ["layers", "thresholds", "bias-variance", "learning-curves", "readout"
     metavar="FIELD=N",
     help="Change the size, as in queries=1000.",
 )
-@options.tasks
-@options.data_dir
-@options.backbone
-@options.device
-@options.precision
+@task_option
+@data_option
+@backbone_option
+@device_option
+@precision_option
 def command(
     name: str,
     output: Path,

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from tabpfn_ext.cli import _model_options as options
+from tabpfn_ext.cli._options import backbone_option, device_option
 
 
 @click.command()
-@options.backbone
-@options.device
+@backbone_option
+@device_option
 @click.option(
     "--preset",
     type=click.Choice(["quick", "thorough", "paper"]),

@@ -56,7 +56,7 @@ def train_to_file(
     """Train under a lock, so that of several workers one trains and the others wait."""
     path.parent.mkdir(parents=True, exist_ok=True)
     state_file = path.with_name(f"{path.name}.{backbone.sha256[:12]}.state")
-    with FileLock(path.with_name(f"{path.name}.lock")):
+    with FileLock(path.with_name(f".{path.name}.lock")):
         if path.exists() and not overwrite:
             return
         network = load_network(backbone, runtime)

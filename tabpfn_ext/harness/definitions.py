@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import platform
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from tabpfn_ext.machine import processor_name
 
 if TYPE_CHECKING:
     import numpy as np
@@ -35,12 +35,6 @@ class Prepared:
 
     files: dict[str, str] = field(default_factory=dict)
     columns: dict[str, str | int] = field(default_factory=dict)
-
-
-def processor_name() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = cpuinfo.exists() and re.search(r"model name\s*: (.+)", cpuinfo.read_text())
-    return model[1] if model else platform.processor() or platform.machine()
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ from matplotlib.figure import Figure
 from sklearn.metrics import log_loss
 
 from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
-from tabpfn_ext.early_exit.store import ensure_heads
 from tabpfn_ext.report.style import framework_color
 from tabpfn_ext.studies.figures import panels
 from tabpfn_ext.studies.setting import Row, Setting
-from tabpfn_ext.studies.splits import Split, exit_splits
+from tabpfn_ext.studies.splits import Split, on_exit_splits
 
 COLORS = {
     "own head": framework_color("EarlyExit-TabPFN"),
@@ -21,14 +20,7 @@ COLORS = {
 
 
 def run(setting: Setting) -> list[Row]:
-    heads = ensure_heads(setting.backbone.path, str(setting.runtime.device))
-    return [
-        row
-        for split in exit_splits(setting)
-        for row in setting.unit(
-            {**split.key, "heads_sha256": heads.sha256}, score_layers, setting, split
-        )
-    ]
+    return on_exit_splits(setting, score_layers)
 
 
 def score_layers(setting: Setting, split: Split) -> list[Row]:

@@ -1,12 +1,13 @@
 """The suites' folds, as the studies and the speed benchmark use them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from tabpfn_ext.early_exit.scores import auc_error
+from tabpfn_ext.early_exit.store import ensure_heads
 from tabpfn_ext.harness.data.benchmarks import builtin_benchmarks, load_benchmark
 from tabpfn_ext.harness.data.names import unknown_name
 from tabpfn_ext.harness.data.tables import TableError, load_table
@@ -75,11 +76,17 @@ def splits(setting: Setting, folds: dict[str, int]) -> Iterator[Split]:
         raise ValueError("No table could be loaded.")
 
 
-def exit_splits(setting: Setting) -> Iterator[Split]:
-    """The early-exit paper's protocol."""
-    return splits(
-        setting, {"pmlbmini": setting.size.small_folds, "large": setting.size.large_folds}
-    )
+def on_exit_splits(setting: Setting, compute: Callable[[Setting, Split], list[Row]]) -> list[Row]:
+    """Run `compute` on each fold of the early-exit paper's protocol."""
+    heads = {
+        "heads_sha256": ensure_heads(setting.backbone.path, str(setting.runtime.device)).sha256
+    }
+    folds = {"pmlbmini": setting.size.small_folds, "large": setting.size.large_folds}
+    return [
+        row
+        for split in splits(setting, folds)
+        for row in setting.unit({**split.key, **heads}, compute, setting, split)
+    ]
 
 
 def localization_splits(setting: Setting) -> Iterator[tuple[Split, int]]:

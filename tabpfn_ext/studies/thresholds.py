@@ -8,26 +8,18 @@ from matplotlib.figure import Figure
 
 from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
 from tabpfn_ext.early_exit.rules import entropy
-from tabpfn_ext.early_exit.store import ensure_heads
 from tabpfn_ext.report.style import framework_color
 from tabpfn_ext.studies.figures import panels
 from tabpfn_ext.studies.setting import Row, Setting
-from tabpfn_ext.studies.splits import Split, exit_splits
+from tabpfn_ext.studies.splits import Split, on_exit_splits
 from tabpfn_ext.studies.timing import fit_and_predict, warm_up
 
 THRESHOLDS = (0.5, 0.4, 0.3, 0.2, 0.1)
 
 
 def run(setting: Setting) -> list[Row]:
-    heads = ensure_heads(setting.backbone.path, str(setting.runtime.device))
     warm_up(EarlyExitTabPFNClassifier(**setting.model_options))
-    return [
-        row
-        for split in exit_splits(setting)
-        for row in setting.unit(
-            {**split.key, "heads_sha256": heads.sha256}, time_exits, setting, split
-        )
-    ]
+    return on_exit_splits(setting, time_exits)
 
 
 def time_exits(setting: Setting, split: Split) -> list[Row]:

@@ -47,14 +47,15 @@ def fit_reader(column: pd.Series) -> ColumnReader:
         return Dates(column)
     if kind in ("timedelta64", "timedelta"):
         return read_durations
-    if len(Column(_as_text(column)).categories()) <= MAX_STRING_CATEGORIES:
+    present, distinct = column.dropna(), len(Column(_as_text(column)).categories())
+    few = distinct <= MAX_STRING_CATEGORIES
+    if few and 2 * distinct <= len(present):
         return Categories(column)
-    present = column.dropna()
     if pd.to_numeric(present, errors="coerce").notna().all():
         return read_numbers
     if _as_dates(present, errors="coerce").notna().all():
         return Dates(column)
-    return Text(column)
+    return Categories(column) if few else Text(column)
 
 
 def read_numbers(column: pd.Series) -> list[Column]:

@@ -173,3 +173,10 @@ def test_unusable_labels_are_refused(model, labels, message):
 def test_tables_beyond_the_limits_are_refused_before_any_copy(model, shape):
     with pytest.raises(ValueError, match="the limits are"):
         model.fit(np.broadcast_to(0.0, shape), np.broadcast_to(0, shape[:1]))
+
+
+def test_numbers_stored_as_text_stay_numbers_in_a_short_table(model, table):
+    X, y = table[0][:24], table[1][:24]
+    queries = table[0][24:]
+    as_text = answers(model, X.map(repr), y, queries.map(repr))
+    np.testing.assert_array_equal(as_text, answers(model, X, y, queries))
