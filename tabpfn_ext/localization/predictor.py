@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tabpfn_ext.backbone.budget import Budget
 from tabpfn_ext.backbone.classes import passes_needed
 from tabpfn_ext.early_exit.heads import Heads
-from tabpfn_ext.early_exit.rules import local_depths
+from tabpfn_ext.early_exit.rules import MIN_LAYER, local_depths, typical_depth
 from tabpfn_ext.localization.contexts import LocalContexts, Plan, TrainingSet
 
 
@@ -87,11 +87,18 @@ class LocalPredictor:
                 advance(int((part >= 0).sum()))
         return result, torch.tensor([plan.depth for plan in plans])[context_of]
 
+    def _depths(self, counts: Tensor, is_local: bool) -> Tensor:
+        depth = self._network.depth
+        if self._heads is not None:
+            if is_local:
+                return local_depths(counts, self._heads.profile)
+            # A whole table's AUC rests on the ranking within its one context, however pure.
+            depth = typical_depth(self._heads.profile, min(MIN_LAYER, depth))
+        return torch.full((len(counts),), depth)
+
     def _plans(self, rows: Tensor, counts: Tensor) -> list[Plan]:
         network = self._network
-        depths = torch.full((len(rows),), network.depth)
-        if self._heads is not None:
-            depths = local_depths(counts, self._heads.profile)
+        depths = self._depths(counts, is_local=rows.shape[1] < len(self._training.labels))
         classes, varying = (counts > 0).sum(1), self._training.varying_columns(rows)
         columns = (varying + -varying % network.group_size).clamp_max(self._columns)
         return [

@@ -38,6 +38,6 @@ def panels(
 
 
 def rows_axis(axes: Axes) -> None:
-    axes.set_xscale("log", base=2)
+    axes.set_xscale("log", base=4)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_xlabel("Training rows")

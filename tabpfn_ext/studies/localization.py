@@ -41,16 +41,9 @@ def figure(rows: pd.DataFrame) -> Figure:
     def draw(axes: Axes, size: pd.DataFrame) -> None:
         models = list(shown["model"].unique())
         palette = {model: framework_color(model) for model in models}
-        sns.scatterplot(
-            size,
-            x="auc",
-            y="task",
-            hue="model",
-            style="model",
-            style_order=models,
-            palette=palette,
-            s=55,
-            ax=axes,
+        sns.pointplot(
+            size, x="auc", y="task", hue="model", hue_order=models, palette=palette,
+            markers=list("oXsPD"), linestyle="none", markersize=4, dodge=0.5, ax=axes
         )
         axes.set(xlabel="ROC AUC", ylabel="")
 

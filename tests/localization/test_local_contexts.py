@@ -184,3 +184,13 @@ def test_ties_do_not_follow_the_order_of_a_sorted_file():
 def test_a_layer_beyond_the_last_is_refused():
     with pytest.raises(ValueError, match="12 layers"):
         LETabPFNClassifier(readout_layer=13, **EXACT).fit(*blobs(20))
+
+
+def test_a_nearly_pure_context_exits_early_unless_it_is_the_whole_table():
+    X, y = blobs(200, spread=0)[0], np.arange(200) < 4
+    depths = []
+    for neighbors in (199, 200):
+        model = LETabPFNClassifier(neighbors, early_exit=True, **EXACT).fit(X, y)
+        model.predict(X[:1])
+        depths.append(model.run_details()["exit_layer"])
+    assert depths == [5, 12]

@@ -108,7 +108,7 @@ def test_speed_compares_like_with_like(invoke, tmp_path, monkeypatch):
     rows = pd.read_csv(tmp_path / "speed.csv").query("case != 'scale'").set_index("method")
     assert rows["max_difference"]["full depth"] < 1e-4
     assert rows["max_difference"]["LE-TabPFN"] < 0.02  # an absent class's floor
-    assert (rows["predict_seconds"] > 0).all()
+    assert (rows["predict_seconds"] > 0).sum() == 8
     assert len(speed_ups(rows.reset_index())) == 5
 
 

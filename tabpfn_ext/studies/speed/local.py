@@ -10,6 +10,7 @@ from tabpfn.preprocessing import PreprocessorConfig
 
 from tabpfn_ext.localization.classifier import LETabPFNClassifier
 from tabpfn_ext.localization.scaling import FeatureScaler
+from tabpfn_ext.studies.models import fit_and_score
 from tabpfn_ext.studies.setting import Row, Setting
 from tabpfn_ext.studies.speed.measure import measure
 from tabpfn_ext.studies.splits import Split, splits
@@ -18,6 +19,8 @@ from tabpfn_ext.studies.timing import timed, warm_up
 STOCK_LOOP, PER_QUERY = "stock fit per query", "LE-TabPFN"
 SHARED, BOTH = "LE-TabPFN-shared", "LE-EarlyExit-TabPFN"
 NEIGHBORS = 1_024
+# Untimed, to tell the effect of sharing from that of the context's size.
+EQUAL_SIZES = ("per_query", 128), ("shared", 128), ("shared", NEIGHBORS)
 # What LE-TabPFN feeds the network, which is also stock's fastest setting.
 NO_PREPROCESSING = {
     "PREPROCESS_TRANSFORMS": [PreprocessorConfig("none", categorical_name="numeric")],
@@ -32,11 +35,17 @@ NO_PREPROCESSING = {
 def run(setting: Setting, repeats: int, sample: int, stock_sample: int) -> list[Row]:
     warm_up(LETabPFNClassifier(16, contexts="shared", early_exit=True, **setting.model_options))
     sizes = {"repeats": repeats, "sample": sample, "stock_sample": min(sample, stock_sample)}
-    return [
-        row
-        for split in splits(setting, {"localization": 1})
-        for row in setting.unit({**split.key, **sizes}, compare, setting, split, *sizes.values())
-    ]
+    rows = []
+    for split in splits(setting, {"localization": 1}):
+        rows += setting.unit({**split.key, **sizes}, compare, setting, split, *sizes.values())
+        sampled = split.with_queries(sample, seed=0)
+        for contexts, size in EQUAL_SIZES:
+            key = {**split.key, "sample": sample, "method": f"{contexts} at {size} rows"}
+            model = LETabPFNClassifier(size, contexts=contexts, **setting.model_options)
+            for row in setting.unit(key, fit_and_score, sampled, model):
+                row["auc_sample"] = row.pop("auc")
+                rows.append(row)
+    return rows
 
 
 def compare(
