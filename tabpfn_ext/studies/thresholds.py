@@ -15,6 +15,7 @@ from tabpfn_ext.studies.splits import Split, on_exit_splits
 from tabpfn_ext.studies.timing import fit_and_predict, warm_up
 
 THRESHOLDS = (0.5, 0.4, 0.3, 0.2, 0.1)
+MARKERS = {"0.1": "o", "0.2": "+", "0.3": "x", "0.4": "^", "0.5": "s", "auto": "D"}
 
 
 def run(setting: Setting) -> list[Row]:
@@ -59,18 +60,17 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
 
 def figure(rows: pd.DataFrame) -> Figure:
     def draw(axes: Axes, suite: pd.DataFrame) -> None:
-        saved, lost = 100 * (1 - 1 / suite["speed_up"]), suite["auc_lost"]
-        auto = suite["threshold"] == "auto"
-        for name, chosen, style in (
-            ("EarlyExit-TabPFN", ~auto, "o-"),
-            ("EarlyExit-TabPFN-auto", auto, "D"),
-        ):
-            axes.plot(saved[chosen], lost[chosen], style, color=framework_color(name), label=name)
-        for threshold, x, y in zip(
-            suite["threshold"][~auto], saved[~auto], lost[~auto], strict=True
-        ):
-            axes.annotate(
-                threshold, (x, y), xytext=(-6, 6), textcoords="offset points", ha="center"
+        points = suite.assign(saved=100 * (1 - 1 / suite["speed_up"])).set_index("threshold")
+        # Open markers of different shapes, because thresholds often land on the same point.
+        for threshold, marker in MARKERS.items():
+            name = "EarlyExit-TabPFN-auto" if threshold == "auto" else "EarlyExit-TabPFN"
+            axes.plot(
+                *points.loc[threshold, ["saved", "auc_lost"]],
+                marker,
+                color=framework_color(name),
+                fillstyle="full" if threshold == "auto" else "none",
+                markersize=7,
+                label=f"threshold {threshold}",
             )
         axes.margins(0.12)
         axes.set(xlabel="Time saved (%)", ylabel="Mean ROC AUC lost")

@@ -84,6 +84,6 @@ def matrix_product_rate(runtime: Runtime) -> float:
     seconds = [
         timed(runtime, torch.nn.functional.linear, each, each)[0]
         for each in operands
-        for _ in range(9)
+        for _ in range(40)
     ]
     return 2 * size**3 / min(seconds)
