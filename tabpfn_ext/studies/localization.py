@@ -42,8 +42,17 @@ def figure(rows: pd.DataFrame) -> Figure:
         models = list(shown["model"].unique())
         palette = {model: framework_color(model) for model in models}
         sns.pointplot(
-            size, x="auc", y="task", hue="model", hue_order=models, palette=palette,
-            markers=list("oXsPD"), linestyle="none", markersize=4, dodge=0.5, ax=axes
+            size,
+            x="auc",
+            y="task",
+            hue="model",
+            hue_order=models,
+            palette=palette,
+            markers=list("oXsPD"),
+            linestyle="none",
+            markersize=4,
+            dodge=0.5,
+            ax=axes,
         )
         axes.set(xlabel="ROC AUC", ylabel="")
 
