@@ -1,8 +1,10 @@
 """Running the command line, and reading what it leaves."""
 
+import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -25,9 +27,19 @@ def run(*arguments, exit_code=0):
     return result.output
 
 
+@contextmanager
 def start(*arguments):
+    """Run the command as a terminal would, and kill it if the test leaves it running."""
     command = [sys.executable, ROOT / "runbenchmark.py", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    # A background job ignores Ctrl-C, and its children would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    signal.signal(signal.SIGINT, before)
+    with process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def results(folder, columns=None):
