@@ -120,8 +120,11 @@ def test_a_full_disk_gives_a_clear_error_and_no_torn_file(out, monkeypatch):
 def test_runs_share_a_folder_with_each_other_and_with_amlb(out):
     out.mkdir()
     (out / "results.csv").write_text("task,framework,fold,result,mine\nkc2,H2O,0,0.5,kept\n")
-    processes = [start("Centroids", "-f", *folds) for folds in (range(6), range(4, 10))]
-    assert [process.wait() for process in processes] == [0, 0]
+    with (
+        start("Centroids", "-f", *range(6)) as first,
+        start("Centroids", "-f", *range(4, 10)) as second,
+    ):
+        assert [first.wait(), second.wait()] == [0, 0]
     rows = results(out)
     assert len(rows) == 31 and not rows.duplicated(["task", "fold"]).any()
     assert rows["mine"].dropna().tolist() == ["kept"]
