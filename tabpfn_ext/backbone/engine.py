@@ -32,9 +32,6 @@ class Contexts:
         self._state: Tensor | None = self.embed(features, labels)
         self._all_heads: Tensor | None = None
 
-    def __len__(self) -> int:
-        return len(self._encoder.mean)
-
     @property
     def depth(self) -> int:
         """How many layers have run."""

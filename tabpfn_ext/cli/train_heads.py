@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tabpfn_ext.cli._options import backbone_option, device_option
+from tabpfn_ext.cli._options import POSITIVE, backbone_option, device_option
 
 
 @click.command()
@@ -18,7 +18,7 @@ from tabpfn_ext.cli._options import backbone_option, device_option
     show_default=True,
     help="1,536, 6,144 or the paper's 819,200 tasks.",
 )
-@click.option("--tasks", type=click.IntRange(min=1), help="Overrides the preset's task count.")
+@click.option("--tasks", type=POSITIVE, help="Overrides the preset's task count.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 @click.option(
     "-o",

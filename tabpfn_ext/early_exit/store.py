@@ -37,7 +37,8 @@ def ensure_heads(backbone: Backbone, device: str = "auto", heads: Any = "auto") 
     """Identify the heads that an estimator would use, training them first if need be."""
     file = resolve_backbone(backbone)
     path = _heads_path(heads, file, resolve_runtime(device))
-    return HeadsFile(path, file_sha256(path), Heads.load(path, file).tasks)
+    sha256 = file_sha256(path)
+    return HeadsFile(path, sha256, _load(path, sha256, file).tasks)
 
 
 def find_heads(heads: Any, backbone: BackboneFile, runtime: Runtime) -> Heads:

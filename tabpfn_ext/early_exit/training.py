@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -59,7 +59,7 @@ def train_heads(
     unrated = DepthProfile(torch.empty(0), torch.empty(0))
     heads = Heads(stacked, unrated, backbone_sha256, batches * BATCH_TASKS, schedule.seed)
     profile = measure_profile(network, heads.on(network).decoder, schedule)
-    return Heads(stacked, profile, backbone_sha256, heads.tasks, schedule.seed)
+    return replace(heads, profile=profile)
 
 
 def measure_profile(

@@ -34,11 +34,8 @@ class Split:
     def auc(self, probabilities: np.ndarray) -> float:
         """ROC AUC; for several classes, macro one-vs-rest."""
         columns = np.searchsorted(np.unique(self.train_labels), self.test_labels)
-        return 1 - auc_error(probabilities, np.where(self._seen, columns, -1))
-
-    @property
-    def _seen(self) -> np.ndarray:
-        return np.isin(self.test_labels, self.train_labels)
+        seen = np.isin(self.test_labels, self.train_labels)
+        return 1 - auc_error(probabilities, np.where(seen, columns, -1))
 
 
 def splits(setting: Setting, folds: dict[str, int]) -> Iterator[Split]:
