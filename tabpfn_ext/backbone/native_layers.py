@@ -1,50 +1,28 @@
-"""Compiling and calling `layers.c`, which describes the layouts used here."""
+"""Calling `layers.c`, which describes the layouts used here."""
 
 import ctypes
-import functools
-import hashlib
-import logging
 import math
-import os
-import shlex
-import subprocess
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tabpfn_ext.backbone.kernels import call
 from tabpfn_ext.backbone.layers import LayerWeights
-from tabpfn_ext.backbone.locate import cache_folder
-from tabpfn_ext.files import replacing
 
 SOURCE = Path(__file__).with_name("layers.c")
 HEAD_WIDTH_MULTIPLE = 16
 
-logger = logging.getLogger(__name__)
 
-
-@functools.cache
-def compiled_library(dtype: torch.dtype, target: str = "native") -> ctypes.CDLL | None:
-    """Build the kernel once per CPU type; None where there is no compiler or no AVX2."""
-    compiler = [*shlex.split(os.environ.get("CC", "cc")), f"-march={target}", "-O2", "-fopenmp"]
-    compiler += ["-ffp-contract=fast", *(["-DBFLOAT16"] if dtype == torch.bfloat16 else [])]
-    try:
-        # The compiler's macros name the CPU's features: machines may share a home folder.
-        macros = _run([*compiler, "-dM", "-E", "-x", "c", os.devnull])
-        recipe = b"\n".join([*sorted(macros.splitlines()), SOURCE.read_bytes()])
-        library = cache_folder() / "kernels" / f"{hashlib.sha256(recipe).hexdigest()[:24]}.so"
-        if not library.exists():
-            with replacing(library) as scratch:
-                _run([*compiler, "-shared", "-fPIC", str(SOURCE), "-o", str(scratch)])
-        return ctypes.CDLL(str(library))
-    except (OSError, subprocess.CalledProcessError) as error:
-        logger.info("The CPU kernel could not be built, so PyTorch runs the layers: %s", error)
-        return None
-
-
-def _run(command: list[str]) -> bytes:
-    return subprocess.run(command, check=True, capture_output=True).stdout
+def with_scaled_queries(weights: LayerWeights, heads: int) -> LayerWeights:
+    """The kernels take powers of 2 of the plain products of queries and keys."""
+    width = len(weights.row_out)
+    scale = math.log2(math.e) / math.sqrt(width // heads)
+    row_q, row_kv = weights.row_qkv.tensor_split([width])
+    return weights._replace(
+        row_qkv=torch.cat([row_q * scale, row_kv]), column_q=weights.column_q * scale
+    )
 
 
 class NativeLayers:
@@ -105,15 +83,10 @@ class NativeLayers:
         return contexts, blocks, cells, cells - 1 if label_only else 0, self._width, self._heads
 
     def _call(self, function: str, *arguments: Tensor | int | None) -> int:
-        raw = [ctypes.c_void_p(a.data_ptr()) if isinstance(a, Tensor) else a for a in arguments]
-        return getattr(self._library, function)(*raw, torch.get_num_threads())
+        return call(self._library, function, *arguments, torch.get_num_threads())
 
     def _arrange(self, weights: LayerWeights) -> LayerWeights:
-        scale = math.log2(math.e) / math.sqrt(self._width // self._heads)
-        row_q, row_kv = weights.row_qkv.tensor_split([self._width])
-        scaled = weights._replace(
-            row_qkv=torch.cat([row_q * scale, row_kv]), column_q=weights.column_q * scale
-        )
+        scaled = with_scaled_queries(weights, self._heads)
         pack = 4 // self._dtype.itemsize
         tiles = (m.reshape(-1, self._lanes, m.shape[1] // pack, pack) for m in scaled)
         return LayerWeights(*(t.transpose(1, 2).to(self._dtype).contiguous() for t in tiles))

@@ -1,14 +1,14 @@
 """A checkpoint's weights, arranged for the engine."""
 
-import os
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tabpfn_ext.backbone.kernels import cpu_kernel
 from tabpfn_ext.backbone.layers import Layers, LayerWeights
-from tabpfn_ext.backbone.native_layers import HEAD_WIDTH_MULTIPLE, NativeLayers, compiled_library
+from tabpfn_ext.backbone.native_layers import HEAD_WIDTH_MULTIPLE, SOURCE, NativeLayers
 from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.backbone.torch_layers import TorchLayers
 
@@ -112,7 +112,6 @@ class Network:
 
 def _fastest_layers(weights: list[LayerWeights], heads: int, runtime: Runtime) -> Layers:
     fits = len(weights[0].row_out) % (heads * HEAD_WIDTH_MULTIPLE) == 0
-    wanted = runtime.device.type == "cpu" and os.environ.get("TABPFN_EXT_KERNEL") != "torch"
-    if wanted and fits and (library := compiled_library(runtime.dtype)):
+    if fits and (library := cpu_kernel(SOURCE, runtime)):
         return NativeLayers(weights, heads, runtime.dtype, library)
     return TorchLayers(weights, heads, runtime)

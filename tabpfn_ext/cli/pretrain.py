@@ -22,10 +22,17 @@ from tabpfn_ext.cli._options import POSITIVE, device_option
 @click.option(
     "--width", type=click.Choice([32, 64, 96, 128, 192]), default=64, help="Of new weights."
 )
-@click.option("--cells-per-step", type=POSITIVE, help="Default: 6,144, or 131,072 on a GPU.")
-@click.option("--max-rows", type=click.IntRange(min=48), default=2_048, help="In a task.")
+@click.option("--cells-per-step", type=POSITIVE, help="Default: 16,384, or 131,072 on a GPU.")
+@click.option("--typical-rows", type=click.IntRange(min=32), default=192, help="In a context.")
+@click.option("--max-rows", type=click.IntRange(min=32), default=2_048, help="In a context.")
 @click.option("--max-features", type=click.IntRange(min=2), default=100)
 @click.option("--rate", type=click.FloatRange(min=0, min_open=True), default=2e-3)
+@click.option(
+    "--decay",
+    type=click.FloatRange(0, 1, min_open=True),
+    default=0.6,
+    help="Closing share of the steps in which the rate falls to 0.",
+)
 @click.option(
     "--exit-weight",
     type=click.FloatRange(min=0),
@@ -49,20 +56,22 @@ def command(output: Path, start: str | None, save_every: int, device: str, **set
         raise ValueError(f"{output} exists, and is no unfinished run. Choose another file.")
 
     from rich.progress import Progress
+    from threadpoolctl import threadpool_limits
 
     from tabpfn_ext.backbone.locate import resolve_backbone
     from tabpfn_ext.backbone.runtime import resolve_runtime
     from tabpfn_ext.pretraining.recipe import Recipe
     from tabpfn_ext.pretraining.training import Trainer
 
-    chosen = resolve_runtime(device).device
-    on_gpu = chosen.type == "cuda"
-    settings["cells_per_step"] = settings["cells_per_step"] or (131_072 if on_gpu else 6_144)
-    trainer = Trainer(Recipe(**settings), resolve_backbone(start) if start else None, chosen)
+    runtime = resolve_runtime(device)
+    on_gpu = runtime.device.type == "cuda"
+    settings["cells_per_step"] = settings["cells_per_step"] or (131_072 if on_gpu else 16_384)
+    trainer = Trainer(Recipe(**settings), resolve_backbone(start) if start else None, runtime)
     workers = min(16, (os.cpu_count() or 1) - 1) if on_gpu else 0
-    with Progress() as bar:
+    # After drawing a table, numpy's idle threads would spin on the cores that train.
+    with Progress() as bar, threadpool_limits(1, "blas"):
         task = bar.add_task("Pretraining", total=settings["steps"])
-        for done, tasks, loss in trainer.run(output, save_every, workers):
+        for done, tasks, _, loss in trainer.run(output, save_every, workers):
             bar.update(task, completed=done)
             if loss is not None:
                 bar.console.print(f"step {done:,}, {tasks:,} tasks, validation loss {loss:.4f}")

@@ -1,6 +1,5 @@
 """A trainable backbone: tabpfn's parameters, run through the engine's own layer functions."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,11 @@ from tabpfn.checkpoint import save_as_safetensors
 from torch import Tensor
 
 from tabpfn_ext.backbone.cells import CellEncoder
-from tabpfn_ext.backbone.network import cell_offsets, input_matrix, layer_weights
-from tabpfn_ext.backbone.prior import Tasks
+from tabpfn_ext.backbone.layers import LayerWeights
+from tabpfn_ext.backbone.network import cell_offsets, input_matrix
 from tabpfn_ext.backbone.torch_layers import attend_within_columns, attend_within_rows, project_keys
 from tabpfn_ext.files import replacing
+from tabpfn_ext.prior.tasks import Tasks
 
 HEAD_WIDTH = 32
 CONFIG_FIELDS = "emsize", "nhead", "nlayers", "features_per_group", "max_num_classes", "seed"
@@ -27,26 +27,29 @@ def new_model(width: int) -> tuple[torch.nn.Module, dict[str, Any]]:
     return tabpfn_v2.get_architecture(tabpfn_v2.parse_config(config)[0]), config
 
 
-def label_cells(
-    tensors: dict[str, Tensor], config: dict[str, Any], tasks: Tasks, noise: Tensor
-) -> Iterator[Tensor]:
-    """Yield the queries' label cells after each layer: (tasks, queries, width)."""
-    split, heads = tasks.context_rows, config["nhead"]
+def embed(tensors: dict[str, Tensor], group_size: int, tasks: Tasks, noise: Tensor) -> Tensor:
+    """The first layer's input: (tasks, cells, rows, width)."""
+    split = tasks.context_rows
     context, labels = tasks.features[:, :split], tasks.labels[:, :split]
-    encoder = CellEncoder.fit(context, labels, config["features_per_group"])
+    encoder = CellEncoder.fit(context, labels, group_size)
     cells = torch.cat(
         [encoder.encode(context, labels), encoder.encode(tasks.features[:, split:])], 1
     )
     offsets = cell_offsets(tensors, noise[: cells.shape[2] - 1])
-    x = (F.linear(cells, input_matrix(tensors)) + offsets).transpose(1, 2)
-    for layer in range(config["nlayers"]):
-        weights = layer_weights(tensors, layer)
-        known, asked = attend_within_rows(x, weights, heads).tensor_split([split], dim=2)
+    return F.linear(cells.transpose(1, 2).contiguous(), input_matrix(tensors)) + offsets[:, None]
+
+
+def torch_stack(layers: list[LayerWeights], heads: int, x: Tensor, context_rows: int) -> Tensor:
+    """The queries' label cells after each layer: (layers, tasks, queries, width)."""
+    label_cells = []
+    for weights in layers:
+        known, asked = attend_within_rows(x, weights, heads).tensor_split([context_rows], dim=2)
         keys = project_keys(known, weights, heads)
         asked = attend_within_columns(asked, keys[:, :, :1], weights)
-        yield asked[:, -1]
-        if layer + 1 < config["nlayers"]:
+        label_cells.append(asked[:, -1])
+        if weights is not layers[-1]:
             x = torch.cat([attend_within_columns(known, keys, weights), asked], 2)
+    return torch.stack(label_cells)
 
 
 def export(

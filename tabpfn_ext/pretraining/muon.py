@@ -13,7 +13,8 @@ WEIGHT_DECAY = 0.03
 class Muon(torch.optim.Optimizer):
     """Unlike `torch.optim.Muon`, it treats all matrices of one shape in one batched product."""
 
-    def __init__(self, matrices: list[Any]) -> None:
+    def __init__(self, matrices: list[Any], dtype: torch.dtype) -> None:
+        self._dtype = dtype
         by_shape = defaultdict(list)
         for matrix in matrices:
             by_shape[matrix.shape].append(matrix)
@@ -26,7 +27,7 @@ class Muon(torch.optim.Optimizer):
             gradients = torch.stack([matrix.grad for matrix in matrices])
             momentum = self.state[matrices[0]].setdefault("momentum", torch.zeros_like(gradients))
             momentum.lerp_(gradients, 1 - MOMENTUM)
-            updates = _orthogonalized(gradients.lerp(momentum, MOMENTUM))
+            updates = _orthogonalized(gradients.lerp(momentum, MOMENTUM).to(self._dtype)).float()
             # Scaled to the size of an Adam step, so that one rate serves both.
             size = 0.2 * max(matrices[0].shape) ** 0.5
             torch._foreach_mul_(matrices, 1 - rate * WEIGHT_DECAY)
@@ -40,5 +41,5 @@ def _orthogonalized(matrices: Tensor) -> Tensor:
     x = x / (x.norm(dim=(1, 2), keepdim=True) + 1e-9)
     for _ in range(5):
         gram = x @ x.mT
-        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x.mT if tall else x

@@ -1,38 +1,49 @@
 """The pretraining loop, which resumes from its last saved state."""
 
+import contextlib
 import copy
-from collections.abc import Iterator
+import functools
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from tabpfn.checkpoint import Checkpoint
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from tabpfn_ext.backbone.kernels import cpu_kernel
 from tabpfn_ext.backbone.load import load_stock_model
 from tabpfn_ext.backbone.locate import BackboneFile
-from tabpfn_ext.backbone.prior import Tasks
+from tabpfn_ext.backbone.network import layer_weights
+from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.files import replacing
-from tabpfn_ext.pretraining.model import CONFIG_FIELDS, export, label_cells, new_model
+from tabpfn_ext.pretraining.model import CONFIG_FIELDS, embed, export, new_model, torch_stack
 from tabpfn_ext.pretraining.muon import Muon
+from tabpfn_ext.pretraining.native_stack import GROUP, SOURCE, NativeStack
 from tabpfn_ext.pretraining.recipe import Recipe, validation_tasks
+from tabpfn_ext.prior.tasks import Tasks
 
+Stack = Callable[[Tensor, int], Tensor]
 EXIT_LAYERS = 3, 5, 7, 9
 
 
-class Step(NamedTuple):
-    done: int
-    tasks: int
-    validation_loss: float | None  # set whenever the state was saved
+class Progress(NamedTuple):
+    steps_done: int = 0
+    tasks: int = 0
+    seconds: float = 0.0
+    validation_loss: float | None = None  # set whenever the state was saved
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, start: BackboneFile | None, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, start: BackboneFile | None, runtime: Runtime) -> None:
         model: Any
-        self.recipe, self.device = recipe, device
+        self.recipe, self.device = recipe, runtime.device
         self._validation = validation_tasks()
         self.record = {**asdict(recipe), "start_sha256": start and start.sha256}
+        self._earlier = start and Checkpoint(start.path).load().get("pretraining")
         if start is None:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(recipe.seed)
@@ -42,53 +53,71 @@ class Trainer:
             model = copy.deepcopy(shared)
             self.config = {field: getattr(config, field) for field in CONFIG_FIELDS}
         self.model = model.float()
+        self._bfloat16 = runtime.dtype == torch.bfloat16 or (
+            self.device.type == "cuda" and torch.cuda.get_device_capability(self.device) >= (8,)
+        )
+        fits = self.config["emsize"] == GROUP * self.config["nhead"]
+        library = cpu_kernel(SOURCE, runtime) if fits else None
+        self._native = NativeStack(library, runtime.dtype) if library else None
         # These heads only shape the layers below them, and are not exported.
         exits = {str(layer): copy.deepcopy(self.model.output_projection) for layer in EXIT_LAYERS}
         self.exits = torch.nn.ModuleDict(exits)
-        self.trained = torch.nn.ModuleList([self.model, self.exits]).to(device)
+        self.trained = torch.nn.ModuleList([self.model, self.exits]).to(self.device)
         matrices = list(self.model.blocks.parameters())
         others = [p for name, p in self.trained.named_parameters() if ".blocks." not in name]
         self.optimizers: Any = (
-            Muon(matrices),
-            torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0),
+            Muon(matrices, torch.bfloat16 if self._bfloat16 else torch.float32),
+            torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=0, fused=True),
         )
 
-    def run(self, output: Path, save_every: int, workers: int) -> Iterator[Step]:
+    def run(self, output: Path, save_every: int, workers: int) -> Iterator[Progress]:
         """Train, writing the checkpoint and the state beside it every `save_every` steps."""
         state_file = output.with_name(f"{output.name}.state")
-        first, seen = self._restore(state_file) if state_file.exists() else (0, 0)
-        steps = range(first, self.recipe.steps)
+        now = self._restore(state_file) if state_file.exists() else Progress()
+        steps, began = range(now.steps_done, self.recipe.steps), time.monotonic() - now.seconds
         recipe: Any = self.recipe
-        batches = DataLoader(recipe, None, sampler=steps, num_workers=workers)
-        for step, tasks in zip(steps, batches, strict=True):
-            self._learn(tasks, step)
-            done, seen, loss = step + 1, seen + len(tasks.labels), None
-            if done % save_every == 0 or done == self.recipe.steps:
-                loss = self.validation_loss()
-                progress = {"steps_done": done, "tasks": seen, "validation_loss": loss}
-                export(output, self.model, self.config, {**self.record, **progress})
-                self._save(state_file, done, seen)
-            yield Step(done, seen, loss)
+        drawn = DataLoader(recipe, None, sampler=steps, num_workers=workers)
+        for step, batches in zip(steps, drawn, strict=True):
+            self._learn(batches, step)
+            tasks = now.tasks + sum(len(batch.labels) for batch in batches)
+            now = Progress(step + 1, tasks, round(time.monotonic() - began, 1))
+            if now.steps_done % save_every == 0 or now.steps_done == self.recipe.steps:
+                now = now._replace(validation_loss=self.validation_loss())
+                self._save(state_file, now._replace(validation_loss=None))
+                record = {**self.record, **now._asdict(), "start": self._earlier}
+                export(output, self.model, self.config, record)
+            yield now
         state_file.unlink()
 
     @torch.no_grad()
     def validation_loss(self) -> float:
-        return float(torch.stack([self._losses(each, 0)[-1] for each in self._validation]).mean())
+        """The final layer's log loss, averaged over the validation tasks."""
+        with self._stack() as stack:
+            total = sum(len(t.labels) * self._losses(stack, t, 0)[-1] for t in self._validation)
+        return float(total) / sum(len(tasks.labels) for tasks in self._validation)
 
-    def _learn(self, tasks: Tasks, step: int) -> None:
-        *early, final = self._losses(tasks, noise_seed=step + 1)
-        self.trained.zero_grad(set_to_none=False)
-        (final + self.recipe.exit_weight * sum(early)).backward()
-        for parameter in self.trained.parameters():
-            if parameter.grad is not None:
-                parameter.grad.nan_to_num_(0.0, 0.0, 0.0)
-        torch.nn.utils.clip_grad_norm_(self.trained.parameters(), 1.0)
-        for optimizer in self.optimizers:
-            for group in optimizer.param_groups:
-                group["lr"] = self.recipe.rate_at(step)
-            optimizer.step()
+    def _learn(self, batches: list[Tasks], step: int) -> None:
+        self.trained.zero_grad()
+        # Between counting each batch, which costs the same, and each query once.
+        shares = [tasks.labels[:, tasks.context_rows :].numel() ** 0.5 for tasks in batches]
+        with self._stack() as stack:
+            for number, (tasks, share) in enumerate(zip(batches, shares, strict=True), 1):
+                *early, final = self._losses(stack, tasks, step * len(batches) + number)
+                ((final + self.recipe.exit_weight * sum(early)) * share / sum(shares)).backward()
+        if torch.nn.utils.clip_grad_norm_(self.trained.parameters(), 1.0, foreach=True).isfinite():
+            for optimizer in self.optimizers:
+                for group in optimizer.param_groups:
+                    group["lr"] = self.recipe.rate_at(step)
+                optimizer.step()
 
-    def _losses(self, tasks: Tasks, noise_seed: int) -> list[Tensor]:
+    def _stack(self) -> contextlib.AbstractContextManager[Stack]:
+        tensors = dict(self.model.named_parameters())
+        layers = [layer_weights(tensors, layer) for layer in range(self.config["nlayers"])]
+        if self._native:
+            return self._native.using(layers)
+        return contextlib.nullcontext(functools.partial(torch_stack, layers, self.config["nhead"]))
+
+    def _losses(self, stack: Stack, tasks: Tasks, noise_seed: int) -> list[Tensor]:
         """The log loss at each exit layer, and last at the final one."""
         tasks = Tasks(
             tasks.features.to(self.device), tasks.labels.to(self.device), tasks.context_rows
@@ -96,22 +125,20 @@ class Trainer:
         # Drawn afresh, because tabpfn's column noise differs between devices.
         shape = tasks.features.shape[2], self.config["emsize"] // 4
         noise = torch.randn(shape, generator=torch.Generator().manual_seed(noise_seed))
-        bfloat16 = self.device.type == "cuda" and torch.cuda.get_device_capability(self.device) >= (
-            8,
-        )
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=bfloat16):
-            tensors = dict(self.model.named_parameters())
-            cells = list(label_cells(tensors, self.config, tasks, noise.to(self.device)))
+        tensors = dict(self.model.named_parameters())
+        x = embed(tensors, self.config["features_per_group"], tasks, noise.to(self.device))
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bfloat16 and x.is_cuda):
+            cells = stack(x, tasks.context_rows).unbind()
         heads = {layer: self.exits[str(layer)] for layer in EXIT_LAYERS if layer < len(cells)}
         heads[len(cells)] = self.model.output_projection
         return [tasks.loss(head(cells[layer - 1].float())) for layer, head in heads.items()]
 
-    def _save(self, state_file: Path, done: int, seen: int) -> None:
+    def _save(self, state_file: Path, progress: Progress) -> None:
         parts = [part.state_dict() for part in (self.trained, *self.optimizers)]
         with replacing(state_file) as scratch:
-            torch.save({"record": self.record, "progress": (done, seen), "parts": parts}, scratch)
+            torch.save({"record": self.record, "progress": [*progress], "parts": parts}, scratch)
 
-    def _restore(self, state_file: Path) -> tuple[int, int]:
+    def _restore(self, state_file: Path) -> Progress:
         state = torch.load(state_file, map_location="cpu", weights_only=True)
         if state["record"] != self.record:
             raise ValueError(
@@ -120,4 +147,4 @@ class Trainer:
             )
         for part, saved in zip((self.trained, *self.optimizers), state["parts"], strict=True):
             part.load_state_dict(saved)
-        return state["progress"]
+        return Progress(*state["progress"])

@@ -8,12 +8,12 @@ import torch
 
 from tabpfn_ext.backbone.load import load_network
 from tabpfn_ext.backbone.locate import BackboneFile
-from tabpfn_ext.backbone.prior import draw_table
 from tabpfn_ext.backbone.runtime import Runtime, resolve_runtime
 from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
 from tabpfn_ext.early_exit.schedule import QUICK
 from tabpfn_ext.early_exit.store import find_heads
 from tabpfn_ext.early_exit.training import measure_profile
+from tabpfn_ext.prior.tables import draw_table
 from tabpfn_ext.stock import StockTabPFNClassifier
 from tabpfn_ext.studies.setting import Row
 from tabpfn_ext.studies.timing import fit_and_predict, warm_up

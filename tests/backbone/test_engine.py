@@ -6,10 +6,10 @@ from checkpoints import DEVICES, TINY, save_checkpoint
 from tabpfn.model_loading import load_model
 
 from tabpfn_ext import backbone_path
-from tabpfn_ext.backbone import network as network_module
-from tabpfn_ext.backbone import torch_layers
+from tabpfn_ext.backbone import kernels, torch_layers
 from tabpfn_ext.backbone.engine import Contexts, Queries, refuse_if_too_large
-from tabpfn_ext.backbone.native_layers import compiled_library
+from tabpfn_ext.backbone.kernels import compiled_library
+from tabpfn_ext.backbone.native_layers import SOURCE
 from tabpfn_ext.backbone.network import Network
 from tabpfn_ext.backbone.runtime import Runtime, resolve_runtime
 
@@ -27,11 +27,11 @@ CONFIGS = {
 def kernel(request, monkeypatch):
     if request.param == "torch":
         monkeypatch.setenv("TABPFN_EXT_KERNEL", "torch")
-    elif not compiled_library(torch.float32):
+    elif not compiled_library(SOURCE, torch.float32):
         pytest.skip("the C kernel needs a compiler and an x86-64 CPU")
     elif request.param == "avx2":
         older_cpu = functools.partial(compiled_library, target="haswell")
-        monkeypatch.setattr(network_module, "compiled_library", older_cpu)
+        monkeypatch.setattr(kernels, "compiled_library", older_cpu)
     return request.param
 
 
@@ -143,7 +143,7 @@ def test_a_context_runs_each_layer_once_and_only_when_asked(monkeypatch):
 
 def test_without_a_compiler_pytorch_runs_the_layers(monkeypatch):
     monkeypatch.setenv("CC", "no-such-compiler")
-    monkeypatch.setattr(network_module, "compiled_library", compiled_library.__wrapped__)
+    monkeypatch.setattr(kernels, "compiled_library", compiled_library.__wrapped__)
     assert both_models(backbone_path("mini"))[1].layers.name == "torch"
 
 

@@ -1,0 +1,1 @@
+"""Synthetic classification tasks, for training exit heads and backbones."""
