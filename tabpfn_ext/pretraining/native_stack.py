@@ -15,7 +15,6 @@ from tabpfn_ext.backbone.layers import LayerWeights
 from tabpfn_ext.backbone.native_layers import with_scaled_queries
 
 SOURCE = Path(__file__).with_name("stack.c")
-LANES = 16
 GROUP = 32  # rows that the kernel takes at once, and a head's width
 STAGES = 5  # of a layer on the tape
 
@@ -51,8 +50,8 @@ class NativeStack:
         self._state_shape = tasks, cells, rows // GROUP, width, GROUP
         sizes = *self._state_shape[:3], self._first_query, width, self._threads
         self._shape = torch.tensor(sizes, dtype=torch.int32)
-        vectors = call(self._library, "scratch_vectors", self._shape)
-        self._scratch = self._buffer("scratch", self._threads, vectors, LANES)
+        floats = call(self._library, "scratch_floats", self._shape)
+        self._scratch = self._buffer("scratch", self._threads, floats)
         record = width + width // GROUP, GROUP
         self._tape = self._buffer("tape", STAGES * depth + 1, *self._state_shape[:3], *record)
         self._tape[0, ..., :width, :] = _grouped(x)

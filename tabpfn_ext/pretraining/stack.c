@@ -13,6 +13,7 @@
 #include "products.h"
 
 #define HEAD GROUP /* a head's width */
+#define ACROSS (LANES / 4) /* so that TILE * ACROSS sums fill half of the registers */
 #define LN2 0.69314718f
 
 enum { INPUT, GATHERED_IN_ROW, AFTER_ROW, GATHERED_IN_COLUMN, AFTER_COLUMN, OUTPUT };
@@ -55,12 +56,13 @@ INLINE int padded(int cells) { return (cells + TILE - 1) / TILE * TILE; }
 /* c[i][j] = the sum over k of a[i][k] * b[j][k]; i and j run on to a multiple of TILE. */
 static void lanewise_product(view c, view a, view b, int is, int js, int ks) {
     for (int i = 0; i < is; i += TILE)
-        for (int j = 0; j < js; j += TILE) {
-            vec sums[TILE][TILE] = {0};
+        for (int j = 0; j < js; j += ACROSS) {
+            vec sums[TILE][ACROSS] = {0};
             const vec *x = a.at + i * a.outer, *y = b.at + j * b.outer;
             for (int k = 0; k < ks; k++, x += a.inner, y += b.inner)
-                UNROLLED(m, TILE) UNROLLED(n, TILE) sums[m][n] += x[m * a.outer] * y[n * b.outer];
-            UNROLLED(m, TILE) UNROLLED(n, TILE)
+                UNROLLED(m, TILE) UNROLLED(n, ACROSS)
+                    sums[m][n] += x[m * a.outer] * y[n * b.outer];
+            UNROLLED(m, TILE) UNROLLED(n, ACROSS)
                 c.at[(i + m) * c.outer + (j + n) * c.inner] = sums[m][n];
         }
 }
@@ -69,15 +71,15 @@ static void lanewise_product(view c, view a, view b, int is, int js, int ks) {
 enum { Q, K, V, GATHERED, DQ, DK, DV, WEIGHTS };
 
 /* In vectors, and odd, so that cells spread over the cache's sets. */
-INLINE int cell_step(shape s) { return 2 * (WEIGHTS * s.width + padded(s.cells)) + 1; }
+INLINE int cell_step(shape s) { return PARTS * WEIGHTS * s.width + 2 * padded(s.cells) + 1; }
 
 INLINE line *part(shape s, vec *scratch, int cell, int which) {
     return (line *)(scratch + cell * cell_step(s)) + which * s.width;
 }
 
-/* One head and one half of the group's rows. */
-static void attend_within_row(shape s, vec *scratch, int head, int half, int backward) {
-#define OF(which) ((view){&part(s, scratch, 0, which)[head * HEAD][half], cell_step(s), 2})
+/* One head, and the group's rows in vector `h` of each line. */
+static void attend_within_row(shape s, vec *scratch, int head, int h, int backward) {
+#define OF(which) ((view){&part(s, scratch, 0, which)[head * HEAD][h], cell_step(s), PARTS})
     const int cells = s.cells;
     view weights = {*part(s, scratch, 0, WEIGHTS), cell_step(s), 1}, changes = weights;
     changes.at += padded(cells);
@@ -115,7 +117,7 @@ static void mix_row_group(const layer *l, vec *scratch, int task, int group, int
                                   TAPED(AFTER_ROW), TAPED(GATHERED_IN_ROW), l->row_out);
     }
     for (int head = 0; head < s.width / HEAD; head++)
-        for (int half = 0; half < 2; half++) attend_within_row(s, scratch, head, half, backward);
+        for (int h = 0; h < PARTS; h++) attend_within_row(s, scratch, head, h, backward);
     for (int c = 0; c < s.cells; c++)
         if (backward) {
             linear_backward(gradient_of(l, first + c, group), part(s, scratch, c, DQ),
@@ -133,15 +135,16 @@ static void mix_row_group(const layer *l, vec *scratch, int task, int group, int
 static void attend_within_column(line *gathered, line log_total, const line *q,
                                  const memory *context, int groups) {
     line asked[WORDS], scores[GROUP], packed[WORDS], sums[HEAD] = {0}, total = {0};
-    line top = {splat(MASKED), splat(MASKED)};
+    line top, shrink;
+    EACH_PART(h) top[h] = splat(MASKED);
     pack_by_terms(asked, q, HEAD);
     for (const memory *m = context; m < context + groups; m++) {
         multiply(scores, 1, asked, m->keys_by_terms, GROUP, WORDS, 1, GROUP, OVERWRITE);
-        line shrink = {top[0], top[1]};
+        EACH_PART(h) shrink[h] = top[h];
         for (int j = 0; j < GROUP; j += 2)
-            HALVES(h) top[h] = larger(top[h], larger(scores[j][h], scores[j + 1][h]));
-        HALVES(h) total[h] *= shrink[h] = power_of_two(shrink[h] - top[h]);
-        for (int j = 0; j < GROUP; j += PACK) HALVES(h) {
+            EACH_PART(h) top[h] = larger(top[h], larger(scores[j][h], scores[j + 1][h]));
+        EACH_PART(h) total[h] *= shrink[h] = power_of_two(shrink[h] - top[h]);
+        for (int j = 0; j < GROUP; j += PACK) EACH_PART(h) {
             vec p[PACK];
             UNROLLED(i, PACK) total[h] += p[i] = power_of_two(scores[j + i][h] - top[h]);
             UNROLLED(i, PACK) sums[j + i][h] *= shrink[h];
@@ -149,11 +152,11 @@ static void attend_within_column(line *gathered, line log_total, const line *q,
         }
         multiply(sums, 1, packed, m->values_by_rows, HEAD, WORDS, WORDS, 1, ADD);
     }
-    HALVES(h) {
+    EACH_PART(h) {
         for (int i = 0; i < LANES; i++) log_total[h][i] = top[h][i] + log2f(total[h][i]);
         total[h] = 1 / total[h];
     }
-    for (int d = 0; d < HEAD; d++) HALVES(h) gathered[d][h] = sums[d][h] * total[h];
+    for (int d = 0; d < HEAD; d++) EACH_PART(h) gathered[d][h] = sums[d][h] * total[h];
 }
 
 /* Adds to the context's gradients, and overwrites `q` with its own. */
@@ -165,12 +168,12 @@ static void attend_within_column_backward(line *q, const line *d_gathered, const
     pack_turned(asked_turned, q);
     pack_by_terms(wanted, d_gathered, HEAD);
     pack_turned(wanted_turned, d_gathered);
-    for (int d = 0; d < HEAD; d++) HALVES(h) mean[h] += d_gathered[d][h] * gathered[d][h];
+    for (int d = 0; d < HEAD; d++) EACH_PART(h) mean[h] += d_gathered[d][h] * gathered[d][h];
     memset(q, 0, HEAD * sizeof(line));
     for (memory *m = context; m < context + groups; m++) {
         multiply(p, 1, asked, m->keys_by_terms, GROUP, WORDS, 1, GROUP, OVERWRITE);
         multiply(dp, 1, wanted, m->values_by_terms, GROUP, WORDS, 1, GROUP, OVERWRITE);
-        for (int j = 0; j < GROUP; j++) HALVES(h) {
+        for (int j = 0; j < GROUP; j++) EACH_PART(h) {
             p[j][h] = power_of_two(p[j][h] - log_total[h]);
             dp[j][h] = (dp[j][h] - mean[h]) * p[j][h] * LN2;
         }
@@ -223,23 +226,28 @@ static void mix_column(const layer *l, memory *context, long column) {
                                  s.context_groups);
         add_and_norm(TAPED(AFTER_COLUMN), TAPED(AFTER_ROW), gathered, l->column_out);
         linear(hidden, TAPED(AFTER_COLUMN), l->up);
-        for (int i = 0; i < 4 * s.width; i++) HALVES(h) hidden[i][h] = gelu(hidden[i][h]);
+        for (int i = 0; i < 4 * s.width; i++) EACH_PART(h) hidden[i][h] = gelu(hidden[i][h]);
         add_and_norm(TAPED(OUTPUT), TAPED(AFTER_COLUMN), hidden, l->down);
     }
+}
+
+INLINE vec where_positive(vec x, vec then, vec otherwise) {
+    __auto_type mask = x > 0;
+    return (vec)((mask & (__typeof__(mask))then) | (~mask & (__typeof__(mask))otherwise));
 }
 
 static void mlp_backward(const layer *l, long column, int group) {
     const int count = 4 * l->s.width;
     line hidden[count], slope[count], *gradient = gradient_of(l, column, group);
     linear(hidden, TAPED(AFTER_COLUMN), l->up);
-    for (int i = 0; i < count; i++) HALVES(h) {
+    for (int i = 0; i < count; i++) EACH_PART(h) {
         vec x = hidden[i][h], tail = 0.5f / inverse_tails(larger(x, -x));
-        vec below = _mm512_mask_sub_ps(tail, _mm512_cmplt_ps_mask(splat(0), x), splat(1), tail);
+        vec below = where_positive(x, 1 - tail, tail);
         hidden[i][h] = x * below;
         slope[i][h] = below + 0.39894228f * x * power_of_two(x * x * (-0.5f / LN2));
     }
     add_and_norm_backward(gradient, hidden, TAPED(OUTPUT), hidden, l->down);
-    for (int i = 0; i < count; i++) HALVES(h) hidden[i][h] *= slope[i][h];
+    for (int i = 0; i < count; i++) EACH_PART(h) hidden[i][h] *= slope[i][h];
     linear_backward(gradient, hidden, TAPED(AFTER_COLUMN), l->up, ADD);
 }
 
@@ -271,10 +279,10 @@ static void mix_column_backward(const layer *l, memory *context, long column) {
 /* ---- Entry points. ---- */
 
 /* The scratch space that one thread needs. */
-int scratch_vectors(const shape *s) {
+int scratch_floats(const shape *s) {
     int for_rows = padded(s->cells) * cell_step(*s);
     int for_columns = s->width / HEAD * s->context_groups * (sizeof(memory) / sizeof(vec));
-    return for_rows > for_columns ? for_rows : for_columns;
+    return LANES * (for_rows > for_columns ? for_rows : for_columns);
 }
 
 /* Runs a layer forward or, given `gradient`, backward. With `label_only`, the other cells' outputs
@@ -285,7 +293,7 @@ void run_layer(const shape *s, line *tape, line *gradient, const word *weights,
 #pragma omp parallel num_threads(s->threads)
     {
         const long thread = omp_get_thread_num();
-        vec *scratch = all_scratch + thread * scratch_vectors(s);
+        vec *scratch = all_scratch + thread * scratch_floats(s) / LANES;
 #define MATRIX(at, outputs, inputs)                                \
     {weights + at * w * w / PACK, transposed + at * w * w / PACK,  \
      weight_gradients + (16 * thread + at) * w * w / GROUP, outputs * w, inputs * w}

@@ -13,10 +13,10 @@ from tabpfn_ext.pretraining.native_stack import SOURCE, NativeStack
 SHAPES = (2, 5, 96, 64), (1, 2, 32, 32), (3, 8, 32, 96)
 
 
-def native(dtype):
-    if not (library := compiled_library(SOURCE, dtype)):
-        pytest.skip("the training kernel needs a compiler and AVX-512")
-    return NativeStack(library, dtype).using
+def native(dtype, target="native"):
+    if not compiled_library(SOURCE, dtype):
+        pytest.skip("no compiler, or this CPU cannot run the kernel at this precision")
+    return NativeStack(compiled_library(SOURCE, dtype, target), dtype).using
 
 
 def autograd(layers):
@@ -51,9 +51,17 @@ def threads(request):
 
 @pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize("width", [32, 64, 192])
-@pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 2e-5), (torch.bfloat16, 0.03)])
-def test_outputs_and_gradients_are_autograds(width, dtype, bound):
-    ours, expected = (outputs_and_gradients(using, width) for using in (native(dtype), autograd))
+@pytest.mark.parametrize(
+    ("dtype", "target", "bound"),
+    [
+        (torch.float32, "native", 2e-5),
+        (torch.float32, "haswell", 2e-5),
+        (torch.bfloat16, "native", 0.03),
+    ],
+)
+def test_outputs_and_gradients_are_autograds(width, dtype, target, bound):
+    ours = outputs_and_gradients(native(dtype, target), width)
+    expected = outputs_and_gradients(autograd, width)
     for actual, wanted in zip(ours, expected, strict=True):
         assert (actual - wanted).norm() < bound * wanted.norm()
 
