@@ -49,8 +49,8 @@ def time_exits(setting: Setting, split: Split) -> list[Row]:
 def summary(rows: pd.DataFrame) -> pd.DataFrame:
     """Means over tables; the speed-up over threshold 0 is their geometric mean."""
     tables = rows.groupby(["suite", "threshold", "task"])[["auc", "exit_layer", "seconds"]].mean()
-    full = tables.xs("0", level="threshold").sort_index()
-    tables = tables.reset_index().join(full, on=["suite", "task"], rsuffix="_full")
+    full = tables.xs("0", level="threshold").add_suffix("_full")
+    tables = tables.reset_index().join(full, on=["suite", "task"])
     tables["auc_lost"] = tables["auc_full"] - tables["auc"]
     tables["speed_up"] = np.log(tables["seconds_full"] / tables["seconds"])
     columns = ["auc", "auc_lost", "exit_layer", "seconds", "speed_up"]
