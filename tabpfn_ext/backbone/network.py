@@ -24,6 +24,7 @@ LAYER_KEYS = (
     ["mlp.0"],
     ["mlp.2"],
 )
+DECODED_AT_ONCE = 1_024
 
 
 class Decoder(NamedTuple):
@@ -37,6 +38,13 @@ class Decoder(NamedTuple):
     def __call__(self, label_cells: Tensor) -> Tensor:
         hidden = F.gelu(F.linear(label_cells, self.hidden_weight, self.hidden_bias))
         return F.linear(hidden, self.output_weight, self.output_bias)
+
+    def rowwise(self, label_cells: Tensor) -> Tensor:
+        """Through float64, because a product's rounding varies with its number of rows."""
+        wide = Decoder(*(part.double() for part in self))
+        blocks = label_cells.flatten(0, -2).split(DECODED_AT_ONCE)
+        logits = torch.cat([wide(block.double()).float() for block in blocks])
+        return logits.unflatten(0, label_cells.shape[:-1])
 
 
 def layer_weights(tensors: dict[str, Tensor], layer: int) -> LayerWeights:

@@ -91,5 +91,5 @@ class EnsembleContexts:
             logits: dict[int, Tensor] = {}
             for (members, _), batch in zip(self.batches, queries, strict=True):
                 cells = batch.advance_to(depth, final=depth == decoders[-1][0]).label_cells()
-                logits.update(zip(members, decoder(cells).cpu(), strict=True))
+                logits.update(zip(members, decoder.rowwise(cells).cpu(), strict=True))
             yield self.ensemble.probabilities([logits[i] for i in range(len(views))])

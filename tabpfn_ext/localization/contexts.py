@@ -90,7 +90,7 @@ class LocalContexts:
             done = Queries(contexts, _take_columns(queries, columns)).advance_to(
                 contexts.depth, final=True
             )
-            logits = decoder(done.label_cells()) / contexts.network.temperature
+            logits = decoder.rowwise(done.label_cells()) / contexts.network.temperature
             parts.append(slots.probabilities(logits))
         return torch.stack(parts).sum(0).cpu()
 

@@ -6,7 +6,12 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
-from tabpfn_ext import LETabPFNClassifier, SubsampledTabPFNClassifier, backbone_path
+from tabpfn_ext import (
+    EarlyExitTabPFNClassifier,
+    LETabPFNClassifier,
+    SubsampledTabPFNClassifier,
+    backbone_path,
+)
 from tabpfn_ext.backbone.load import load_stock_model
 from tabpfn_ext.localization import embedding, search
 from tabpfn_ext.localization.contexts import LocalContexts
@@ -193,4 +198,5 @@ def test_a_nearly_pure_context_exits_early_unless_it_is_the_whole_table():
         model = LETabPFNClassifier(neighbors, early_exit=True, **EXACT).fit(X, y)
         model.predict(X[:1])
         depths.append(model.run_details()["exit_layer"])
-    assert depths == [5, 12]
+    automatic = EarlyExitTabPFNClassifier("auto", **EXACT).fit(X, y)
+    assert depths == [5, automatic.depth_] and automatic.depth_ > 5
