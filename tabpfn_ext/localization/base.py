@@ -26,7 +26,7 @@ class ContextClassifier(BackboneClassifier):
         self._training = TrainingSet(features, codes, self.n_estimators, seed)
 
     def _warm_single_context(self) -> None:
-        self._answer_from_single_context(self._training.features[:1], lambda done: None)
+        self._answer_from_first_rows(self.context_rows_, self._training.features[:1])
 
     def _predict_proba(self, table: Table, advance: Advance) -> np.ndarray:
         result = np.empty((len(table), len(self.classes_)))
@@ -44,12 +44,12 @@ class ContextClassifier(BackboneClassifier):
 
     def _answer(self, queries: Tensor, advance: Advance) -> tuple[Tensor, Tensor]:
         """Return the queries' probabilities, and the depth that each was answered at."""
-        return self._answer_from_single_context(queries, advance)
+        return self._answer_from_first_rows(self.context_rows_, queries, advance)
 
-    def _answer_from_single_context(
-        self, queries: Tensor, advance: Advance
+    def _answer_from_first_rows(
+        self, count: int, queries: Tensor, advance: Advance = lambda done: None
     ) -> tuple[Tensor, Tensor]:
-        rows = torch.arange(self.context_rows_)[None]
+        rows = torch.arange(count)[None]
         context_of = torch.zeros(len(queries), dtype=torch.long)
         return self._predictor.predict(rows, context_of, queries, keep=True, advance=advance)
 

@@ -14,7 +14,7 @@ from tabpfn_ext.estimator import POSITIVE_INTEGER, Advance, RunDetails
 from tabpfn_ext.localization.base import ContextClassifier
 from tabpfn_ext.localization.context_size import SIZES, choose_context_size
 from tabpfn_ext.localization.cover import Cover
-from tabpfn_ext.localization.embedding import MAX_DIMENSIONS, RAW_FEATURES, Embedding
+from tabpfn_ext.localization.embedding import CONTEXT_ROWS, MAX_DIMENSIONS, RAW_FEATURES, Embedding
 from tabpfn_ext.localization.search import nearest
 from tabpfn_ext.tables.encoding import Table
 
@@ -169,7 +169,7 @@ class LETabPFNClassifier(ContextClassifier):
 
     def _answer(self, queries: Tensor, advance: Advance) -> tuple[Tensor, Tensor]:
         if not self.localized_:
-            return self._answer_from_single_context(queries, advance)
+            return super()._answer(queries, advance)
         points = self._embed(queries)
         if self._cover is None:
             found = self._neighbors(points).sort().values
@@ -186,7 +186,15 @@ class LETabPFNClassifier(ContextClassifier):
             keep=True,
             advance=lambda done: advance(done / count),
         )
-        return answers.unflatten(0, (-1, count)).mean(1), depths.view(-1, count).double().mean(1)
+        answers = answers.unflatten(0, (-1, count)).mean(1)
+        depths = depths.view(-1, count).double().mean(1)
+        if (tied := depths == 0).any():
+            # Contexts of one class rank nothing, so a random one gets a vote as one more row.
+            sample = min(CONTEXT_ROWS, len(self._points))
+            votes, vote_depths = self._answer_from_first_rows(sample, queries[tied])
+            answers[tied] = answers[tied].lerp(votes, 1 / (self.context_rows_ + 1))
+            depths[tied] = vote_depths.double()
+        return answers, depths
 
     def _exit_heads(self) -> Heads | None:
         return self._heads.on(self._network) if self._heads else None

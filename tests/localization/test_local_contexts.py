@@ -124,6 +124,19 @@ def test_a_small_table_is_one_context_and_one_pass(built):
     np.testing.assert_array_equal(answers, same)
 
 
+def test_queries_whose_shared_contexts_are_of_one_class_are_still_ranked():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = X[:, 0] > 1.8
+    queries = np.column_stack([np.linspace(-2, 0, 20), np.zeros(20)])
+    answers = LETabPFNClassifier(16, -1, "shared", **EXACT).fit(X, y).predict_proba(queries)
+    stock = plain_stock(backbone_path("mini"), "cpu", "float32", fit_mode="fit_with_cache")
+    whole_table = stock.fit(X, y).predict_proba(queries)
+    absent = y.mean() / 17
+    expected = (16 * np.array([1, absent]) / (1 + absent) + whole_table) / 17
+    np.testing.assert_allclose(answers, expected, atol=1e-6)
+    assert len(set(answers[:, 1])) == len(queries)
+
+
 def test_queries_with_the_same_neighbours_share_a_pass(built):
     X, y = blobs(100, spread=0.1)
     LETabPFNClassifier(30, **EXACT).fit(X, y).predict_proba(X[[0, 1, 0, 1, 0]])
