@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from tabpfn_ext.backbone.locate import BackboneFile
@@ -52,10 +52,9 @@ class Heads:
         }
         # One key, since safetensors writes several in any order and the digest would vary.
         metadata = {"tabpfn_ext_heads": json.dumps(header)}
+        content = save({k: v.float().cpu().contiguous() for k, v in tensors.items()}, metadata)
         with replacing(path) as scratch:
-            save_file(
-                {k: v.float().cpu().contiguous() for k, v in tensors.items()}, scratch, metadata
-            )
+            scratch.write_bytes(content)  # save_file would let only the owner read it
 
     @classmethod
     def load(cls, path: Path, backbone: BackboneFile) -> "Heads":

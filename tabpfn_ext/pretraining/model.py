@@ -59,4 +59,7 @@ def export(
     tensors = {key: tensor.half() for key, tensor in model.state_dict().items()}
     header = {"architecture_name": "tabpfn_v2", "config": config, "pretraining": record}
     with replacing(path) as scratch:
+        scratch.touch()
+        usual_mode = scratch.stat().st_mode
         save_as_safetensors({**header, "state_dict": tensors}, scratch)
+        scratch.chmod(usual_mode)  # safetensors lets only the owner read its files

@@ -92,6 +92,8 @@ def test_the_command_trains_repeatably_and_keeps_what_is_there(tiny, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert Heads.load(tmp_path / "a", tiny).tasks == 16
     assert "--overwrite" in train("a").output
+    (tmp_path / "plain").touch()
+    assert (tmp_path / "a").stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
 def test_heads_of_another_backbone_and_other_files_are_refused(tiny):

@@ -109,6 +109,8 @@ def test_the_command_writes_what_stock_tabpfn_loads(tmp_path):
     stock = TabPFNClassifier(model_path=path, n_estimators=1, device="cpu")
     assert stock.fit(X[:60], y[:60]).score(X[60:], y[60:]) > 0.9
     assert "exists" in CliRunner().invoke(main, arguments.split()).output
+    (tmp_path / "plain").touch()
+    assert path.stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
 def test_the_header_holds_every_earlier_stage(tmp_path):
