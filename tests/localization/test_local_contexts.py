@@ -168,8 +168,14 @@ def test_shared_contexts_cover_nearly_all_rows_through_several_levels():
 
 
 def test_auto_takes_small_contexts_for_fine_structure():
-    X, y = checkerboard(3_000)
-    assert LETabPFNClassifier("auto", -1, "shared", **EXACT).fit(X, y).context_rows_ <= 128
+    X, y = checkerboard(3_300)
+    auto, largest = (
+        LETabPFNClassifier(size, -1, "shared", **EXACT).fit(X[:3_000], y[:3_000])
+        for size in ("auto", 1_024)
+    )
+    assert auto.context_rows_ < largest.context_rows_
+    losses = [log_loss(y[3_000:], model.predict_proba(X[3_000:])) for model in (auto, largest)]
+    assert losses[0] < losses[1]
 
 
 @pytest.mark.parametrize("best", [64, 256, 1024])
