@@ -17,20 +17,16 @@ class Buckets:
     def __init__(self, borders: Tensor) -> None:
         self._borders = borders.cpu().double()
         self._widths = self._borders.diff()
-        self._means = self._borders[:-1] + self._widths / 2
-        self._means[0] = self._borders[1] - TAIL_MEAN_IN_WIDTHS * self._widths[0]
-        self._means[-1] = self._borders[-2] + TAIL_MEAN_IN_WIDTHS * self._widths[-1]
+        self.means = self._borders[:-1] + self._widths / 2
+        self.means[0] = self._borders[1] - TAIL_MEAN_IN_WIDTHS * self._widths[0]
+        self.means[-1] = self._borders[-2] + TAIL_MEAN_IN_WIDTHS * self._widths[-1]
         self.answer_size = FIRST_BUCKET + len(self._widths)
 
-    def answer(
-        self, probabilities: Tensor, centre: Tensor, scale: Tensor, mean: Tensor | None = None
-    ) -> Tensor:
+    def answer(self, probabilities: Tensor, mean: Tensor, centre: Tensor, scale: Tensor) -> Tensor:
         """Describe the distributions of `centre + scale * z`, given those of z over the buckets.
 
         Along its last axis an answer holds the mean, the centre, the scale and the probabilities.
         """
-        if mean is None:
-            mean = centre + scale * (probabilities * self._means).sum(-1)
         summary = torch.stack(torch.broadcast_tensors(mean, centre, scale), -1)
         return torch.cat([summary, probabilities], -1)
 

@@ -274,7 +274,7 @@ class BackboneRegressor(RegressorMixin, BackboneEstimator):
         """
         with self._predicting(X) as (table, advance):
             means = self._within_memory(self._predict_means, table, advance)
-        return self._target_scale.restore(means)
+        return self._decode_target(means)
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Return quantiles of each row's predicted distribution.
@@ -297,12 +297,15 @@ class BackboneRegressor(RegressorMixin, BackboneEstimator):
             raise ValueError(f"quantiles must be a list of numbers between 0 and 1: {quantiles!r}")
         with self._predicting(X) as (table, advance):
             values = self._within_memory(self._predict_quantiles, table, levels, advance)
-        return self._target_scale.restore(values)
+        return self._decode_target(values)
 
     def _encode_target(self, y: Any) -> np.ndarray:
         targets = checked_targets(y)
         self._target_scale = TargetScale.of(targets)
         return self._target_scale.apply(targets)
+
+    def _decode_target(self, scaled: np.ndarray) -> np.ndarray:
+        return self._target_scale.restore(scaled)
 
     def _resolve_backbone(self) -> BackboneFile:
         return resolve_backbone(self.backbone, "regression")

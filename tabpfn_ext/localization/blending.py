@@ -6,9 +6,11 @@ An estimate is class probabilities (rows, classes), or a regressor's mean (rows,
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from scipy.special import log_expit, logit, softmax
 
 from tabpfn_ext.localization.predictor import Answers
+from tabpfn_ext.localization.warp import Warp
 from tabpfn_ext.tables.labels import is_regression
 
 SMALLEST_PROBABILITY = 1e-5
@@ -33,9 +35,10 @@ def losses(estimates: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 class ScoreColumns(NamedTuple):
-    """The boosted trees' estimate as the table's last columns: a target, or log-odds."""
+    """The boosted trees' estimate as the table's last columns: a warped target, or log-odds."""
 
     classes: int  # 0 for regression
+    warp: Warp = Warp()
 
     @property
     def width(self) -> int:
@@ -44,6 +47,8 @@ class ScoreColumns(NamedTuple):
     def of(self, estimates: np.ndarray) -> np.ndarray:
         if self.classes:
             estimates = logit(estimates.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY))
+        else:
+            estimates = self.warp.apply(torch.from_numpy(estimates)).numpy()
         return estimates[:, -self.width :].astype(np.float32)
 
     def shown_in(self, contexts: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
@@ -57,7 +62,9 @@ class ScoreColumns(NamedTuple):
         """Move TabPFN's estimates by `share` towards the boosted trees', read from `features`."""
         scores = features[:, -self.width :].astype(np.float64)
         if not self.classes:
-            return (1 - share) * estimates + share * scores
+            return (1 - share) * estimates + share * self.warp.undo(
+                torch.from_numpy(scores)
+            ).numpy()
         if self.classes == 2:
             scores = np.column_stack([-scores, scores])
         return softmax((1 - share) * _log(estimates) + share * log_expit(scores), axis=1)

@@ -25,9 +25,10 @@ from tabpfn_ext.localization.features import FeaturePreparer
 from tabpfn_ext.localization.members import Members
 from tabpfn_ext.localization.predictor import Answers, LocalPredictor
 from tabpfn_ext.localization.selector import ContextSelector, Rows, TrainingRows
-from tabpfn_ext.localization.targets import Classes, Quantities
+from tabpfn_ext.localization.targets import Classes, Quantities, Targets
+from tabpfn_ext.localization.warp import Warp
 from tabpfn_ext.tables.encoding import Table, TableEncoder, take_rows
-from tabpfn_ext.tables.labels import class_count, is_regression
+from tabpfn_ext.tables.labels import checked_targets, class_count, evident_bounds
 
 TYPICAL_ROUTES = 8  # contexts that answer a query, for sizing a chunk of queries
 
@@ -37,6 +38,7 @@ class LocalEstimator(BackboneEstimator):
 
     context_rows_: int
     _heads: Heads | None = None
+    _warp = Warp()  # a regressor may choose another
 
     def context_weights(self, X: Any) -> sparse.csr_array:
         """Return which training rows each query is predicted from.
@@ -161,20 +163,35 @@ class LocalEstimator(BackboneEstimator):
         return self._new_predictor(self._heads.on(self._network) if self._heads else None)
 
     def _new_predictor(self, heads: Heads | None) -> LocalPredictor:
-        kind = Quantities if is_regression(self._labels) else Classes
-        targets = kind(torch.from_numpy(self._labels), self._network)
-        return LocalPredictor(self._features, targets, self._members, self._budget, heads)
+        return LocalPredictor(self._features, self._targets(), self._members, self._budget, heads)
+
+    def _targets(self) -> Targets:
+        raise NotImplementedError
 
     def _details(self) -> RunDetails:
         return {"context_rows": self.context_rows_}
 
 
 class LocalClassifier(LocalEstimator, BackboneClassifier):
+    def _targets(self) -> Classes:
+        return Classes(torch.from_numpy(self._labels), self._network)
+
     def _predict_proba(self, table: Table, advance: Advance) -> np.ndarray:
         return self._predict_with(self._combine, table, advance, len(self.classes_))
 
 
 class LocalRegressor(LocalEstimator, BackboneRegressor):
+    def _encode_target(self, y: Any) -> np.ndarray:
+        scaled = super()._encode_target(y)
+        self._warp, self._bounds = Warp.of(scaled), evident_bounds(checked_targets(y))
+        return scaled
+
+    def _decode_target(self, scaled: np.ndarray) -> np.ndarray:
+        return super()._decode_target(scaled).clip(*self._bounds)
+
+    def _targets(self) -> Quantities:
+        return Quantities(torch.from_numpy(self._labels), self._network, self._warp)
+
     def _predict_means(self, table: Table, advance: Advance) -> np.ndarray:
         return self._predict_with(self._combine, table, advance, answer_size=1)[:, 0]
 
@@ -184,9 +201,6 @@ class LocalRegressor(LocalEstimator, BackboneRegressor):
 
         def combine(answers: Answers, queries: Rows) -> np.ndarray:
             parts = map(torch.from_numpy, (answers.values, answers.routing.weights, levels.copy()))
-            values = targets.buckets.mixture_quantiles(*parts).numpy()
-            # Where the estimate is not the mixture's own mean, the quantiles move with it.
-            means = answers._replace(values=answers.values[..., :1])
-            return values + (self._combine(means, queries) - means.mean())
+            return self._warp.undo(targets.buckets.mixture_quantiles(*parts)).numpy()
 
         return self._predict_with(combine, table, advance, targets.answer_size)

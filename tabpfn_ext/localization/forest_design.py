@@ -111,8 +111,7 @@ class Trials:
         key = design.context_rows, design.columns, design.boosted_share is not None
         queries = self._features[self._held]
         if key not in self._estimates:
-            size = 1 if is_regression(self._labels) else None
-            answers = self._predictor.predict(self._selection(design), queries, answer_size=size)
+            answers = self._predictor.predict(self._selection(design), queries)
             self._estimates[key] = pooled(answers, self._labels)
         estimates = self._estimates[key]
         if self._scores is not None and design.boosted_share is not None:

@@ -46,7 +46,7 @@ class _ForestTabPFN(LocalEstimator):
         has_variety = (labels != labels[0]).any()
         if self.boosting and has_variety and len(labels) >= FEWEST_ROWS_FOR_BOOSTING:
             self._boosting = CrossFittedBoosting(self._encoder.categories_, self._seed)
-            self._scores = ScoreColumns(class_count(labels))
+            self._scores = ScoreColumns(class_count(labels), self._warp)
             out_of_fold = self._boosting.fit_predict(encoded, labels)[self._order]
             self._features = np.column_stack([self._features, self._scores.of(out_of_fold)])
 
@@ -183,7 +183,7 @@ class ForestTabPFNRegressor(_ForestTabPFN, LocalRegressor):
     """TabPFN's regressor in the leaves of randomised trees, with nothing to tune.
 
     It works as `ForestTabPFNClassifier` does. Each leaf scales its own targets, and a query's
-    distribution is the mixture of its leaves', moved by the boosted trees' share.
+    distribution is the mixture of its leaves'. The boosted trees have a share in `predict` only.
 
     Parameters
     ----------

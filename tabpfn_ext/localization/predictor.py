@@ -91,11 +91,11 @@ class LocalPredictor:
     ) -> Answers:
         """Answer each query from its contexts.
 
-        With `keep`, the contexts go into the cache. `answer_size` keeps only so many leading
-        numbers of each answer.
+        With `keep`, the contexts go into the cache. `answer_size` keeps so many leading numbers
+        of each answer; by default, those of its estimate.
         """
         routing = self.route(selection, len(queries))
-        slot_count, size = routing.job_of.shape[1], answer_size or self.targets.answer_size
+        slot_count, size = routing.job_of.shape[1], answer_size or self.targets.estimate_size
         job_of = torch.from_numpy(routing.job_of).flatten()
         counts = (job_of + 1).bincount(minlength=len(routing.jobs) + 1).tolist()
         slots_of = job_of.argsort(stable=True).split(counts)[1:]  # without the unused slots

@@ -12,6 +12,7 @@ from torch import Tensor
 from tabpfn_ext.backbone.buckets import Buckets
 from tabpfn_ext.backbone.classes import ClassSlots, passes_needed
 from tabpfn_ext.backbone.network import Network
+from tabpfn_ext.localization.warp import Warp
 
 
 class Coding(Protocol):
@@ -30,6 +31,7 @@ class Coding(Protocol):
 class Targets(Protocol):
     labels: Tensor  # of all training rows
     answer_size: int
+    estimate_size: int  # the leading numbers of an answer that `predict` or `predict_proba` needs
 
     def passes(self, labels: Tensor, real: Tensor) -> Tensor:
         """How many passes each context needs: none if its labels are all the same."""
@@ -44,7 +46,7 @@ class Classes:
         self.labels = labels
         self._shares = labels.bincount().double() / len(labels)
         self._max_classes = network.max_classes
-        self.answer_size = len(self._shares)
+        self.answer_size = self.estimate_size = len(self._shares)
 
     def counts(self, labels: Tensor, real: Tensor) -> Tensor:
         return labels.new_zeros(len(labels), self.answer_size).scatter_add_(1, labels, real.long())
@@ -86,13 +88,16 @@ class _ClassCoding(NamedTuple):
 
 
 class Quantities:
-    """An answer is a distribution, in the layout that `Buckets.answer` describes."""
+    """An answer is a distribution, in the layout that `Buckets.answer` describes.
 
-    def __init__(self, labels: Tensor, network: Network) -> None:
+    Its mean is that of the target itself. The rest describes the warped target.
+    """
+
+    def __init__(self, labels: Tensor, network: Network, warp: Warp) -> None:
         assert network.borders is not None
-        self.labels = labels
+        self.labels, self.warp = warp.apply(labels), warp
         self.buckets = Buckets(network.borders)
-        self.answer_size = self.buckets.answer_size
+        self.answer_size, self.estimate_size = self.buckets.answer_size, 1
 
     def passes(self, labels: Tensor, real: Tensor) -> Tensor:
         return ((labels != labels[:, :1]) & real).any(1).long()
@@ -105,7 +110,8 @@ class Quantities:
         centred = (offsets - mean) * real
         scale = (centred.square().sum(1, keepdim=True) / count).sqrt()
         standardised = centred / scale.where(scale > 0, 1)
-        return _QuantityCoding(standardised, real, labels[:, :1] + mean, scale, self.buckets)
+        centre = labels[:, :1] + mean
+        return _QuantityCoding(standardised, real, centre, scale, self.buckets, self.warp)
 
 
 class _QuantityCoding(NamedTuple):
@@ -114,13 +120,22 @@ class _QuantityCoding(NamedTuple):
     centre: Tensor  # (contexts, 1), like the next
     scale: Tensor
     buckets: Buckets
+    warp: Warp
 
     def label_cells(self) -> list[Tensor]:
         return [self.standardised.float()]
 
     def answers(self, logits: list[Tensor]) -> Tensor:
-        return self.buckets.answer(logits[0].double().softmax(-1), self.centre, self.scale)
+        probabilities = logits[0].double().softmax(-1)
+        mean = (probabilities * self._as_targets(self.buckets.means)[:, None]).sum(-1)
+        return self.buckets.answer(probabilities, mean, self.centre, self.scale)
 
     def answers_without_backbone(self) -> Tensor:
         histogram = self.buckets.histogram(self.standardised, self.real)[:, None]
-        return self.buckets.answer(histogram, self.centre, self.scale, mean=self.centre)
+        targets = self._as_targets(self.standardised)
+        offsets = (targets - targets[:, :1]) * self.real
+        mean = targets[:, :1] + offsets.sum(1, keepdim=True) / self.real.sum(1, keepdim=True)
+        return self.buckets.answer(histogram, mean, self.centre, self.scale)
+
+    def _as_targets(self, standardised: Tensor) -> Tensor:
+        return self.warp.undo(self.centre + self.scale * standardised)

@@ -9,6 +9,8 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
 MAX_CLASSES = 100
+# So many rows, and such a share of all, must hold the lowest target for it to count as a floor.
+FLOOR_ROWS, FLOOR_SHARE = 5, 0.02
 
 
 def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -72,6 +74,22 @@ class TargetScale(NamedTuple):
 
     def restore(self, scaled: np.ndarray) -> np.ndarray:
         return self.centre + self.unit * scaled
+
+
+def evident_bounds(targets: np.ndarray) -> tuple[float, float]:
+    """The floor and the ceiling that the targets show, or infinities.
+
+    A predicted distribution is smooth, so by itself it would give prices and counts an interval
+    that starts below zero, and ratings one that ends above the scale.
+    """
+    return _floor(targets), 0.0 - _floor(-targets)  # a plain minus would turn 0.0 into -0.0
+
+
+def _floor(targets: np.ndarray) -> float:
+    lowest = float(targets.min())
+    if (targets == lowest).sum() >= max(FLOOR_ROWS, FLOOR_SHARE * len(targets)):
+        return lowest
+    return 0.0 if lowest >= 0 else -np.inf
 
 
 def class_weights(class_weight: Any, classes: np.ndarray, codes: np.ndarray) -> np.ndarray | None:

@@ -60,7 +60,7 @@ def test_contexts_combine_as_a_mixture_of_their_distributions():
         torch.tensor([[0.0], [10], [5]]).double(),
         torch.tensor([[1.0], [2], [0]]).double(),
     )
-    answers = buckets.answer(uniform, centre, scale).transpose(0, 1)
+    answers = buckets.answer(uniform, centre, centre, scale).transpose(0, 1)
     weights, levels = torch.tensor([[0.5, 0.4, 0.1]]), torch.tensor([0.25, 0.45, 0.55, 0.7])
     quantiles = buckets.mixture_quantiles(answers, weights.double(), levels.double())
     np.testing.assert_allclose(quantiles, [[0, 0.8, 5, 9]], atol=1e-6)
@@ -103,9 +103,63 @@ def test_estimates_are_good_and_intervals_cover(model, skewed):
 
 
 @pytest.mark.slow
-def test_a_rows_answer_ignores_batch_budget_and_pickling(model):
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_target_that_spans_many_magnitudes_is_resolved_at_its_small_end(model, sign):
+    X, logarithm = wave(600)
+    y = sign * 10 ** (1.5 * logarithm)
+    low, median, high = model.fit(X[:400], y[:400]).predict_quantiles(X[400:]).T
+    small = logarithm[400:] < 0
+    factors = median[small] / y[400:][small]
+    assert np.median(np.maximum(factors, 1 / factors.clip(1e-9))) < 3
+    assert 0.8 < ((low <= y[400:]) & (y[400:] <= high)).mean() < 0.99
+
+
+@pytest.mark.slow
+def test_one_wild_target_leaves_the_other_rows_medians_alone(model):
+    X, y = wave(400)
+    y[0] = 1e9
+    median = model.fit(X[:300], y[:300]).predict_quantiles(X[300:], [0.5])[:, 0]
+    assert np.median(np.abs(median - y[300:])) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("shape", "floor", "ceiling"),
+    [
+        (np.square, 0, np.inf),
+        (lambda y: -np.square(y), -np.inf, 0),
+        (lambda y: (y + 3).round().clip(1, 5), 1, 5),
+    ],
+)
+def test_answers_keep_to_an_evident_floor_and_ceiling(model, shape, floor, ceiling):
+    X, y = wave(110)
+    model.fit(X[:100], shape(y[:100]))
+    quantiles = model.predict_quantiles(X[100:], [1e-4, 1 - 1e-4])
+    answers = np.column_stack([quantiles, model.predict(X[100:])])
+    assert floor <= answers.min() < answers.max() <= ceiling
+
+
+def test_intervals_reach_beyond_targets_that_show_no_bound():
+    X, y = wave(100)
+    model = SubsampledTabPFNRegressor(**EXACT).fit(X, y)
+    low, high = model.predict_quantiles([[-1.5, -4, 0], [1.5, 4, 0]], [0.01, 0.99]).T
+    assert low[0] < y.min() and high[1] > y.max()
+
+
+@pytest.mark.slow
+def test_boosted_intervals_cover_a_target_that_is_mostly_zero():
+    X, y = wave(1_200, noise=1)
+    y = np.where(y > 2, np.exp(2 * y), 0)
+    model = ForestTabPFNRegressor(2, 128, **EXACT).fit(X[:900], y[:900])
+    low, high = model.predict_quantiles(X[900:], [0.05, 0.95]).T
+    assert model.boosted_share_ and ((low <= y[900:]) & (y[900:] <= high)).mean() > 0.85
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("skewed", [False, True])
+def test_a_rows_answer_ignores_batch_budget_and_pickling(model, skewed):
     X, classes = mixed_table(230)
     y = classes + np.linspace(0, 1, 230)
+    y = np.exp(3 * y) / np.exp(3 * y).max() if skewed else y
     model.fit(X[:220], y[:220])
     tight = pickle.loads(pickle.dumps(model)).set_params(memory_mb=1e-3)
     for method in ("predict", "predict_quantiles"):

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from tabpfn_ext.localization.warp import Warp
+
+NORMAL = np.random.default_rng(0).normal(size=2_000)
+LONG_TAILED = {
+    "right": np.exp(2 * NORMAL),
+    "left": 100 - np.exp(2 * NORMAL),
+    "both": np.sinh(3 * NORMAL),
+}
+
+
+@pytest.mark.parametrize(
+    "targets", [NORMAL, stats.norm.cdf(NORMAL), NORMAL.round(), np.ones(9), np.ones(1)]
+)
+def test_ordinary_targets_stay_as_they_are(targets):
+    assert Warp.of(targets) == Warp()
+
+
+@pytest.mark.parametrize("tail", LONG_TAILED)
+def test_long_tails_become_nearly_normal_and_come_back(tail):
+    targets = LONG_TAILED[tail]
+    warp = Warp.of(targets)
+    warped = warp.apply(torch.from_numpy(targets))
+    assert np.corrcoef(np.sort(warped.numpy()), np.sort(NORMAL))[0, 1] > 0.97
+    np.testing.assert_allclose(warp.undo(warped), targets, rtol=1e-9, atol=1e-12)
+
+
+def test_a_far_bucket_maps_a_little_beyond_the_largest_target():
+    targets = LONG_TAILED["right"]
+    farthest = Warp.of(targets).undo(torch.tensor(1e4, dtype=torch.float64))
+    assert targets.max() < farthest < 2.1 * targets.max()
