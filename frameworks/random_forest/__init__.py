@@ -9,13 +9,20 @@ from ..trees import tree_baseline
 
 
 def build(job: Job) -> Any:
+    from sklearn.compose import TransformedTargetRegressor
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
     from sklearn.pipeline import make_pipeline
 
     from tabpfn_ext.tables.encoding import TableEncoder
+    from tabpfn_ext.tables.targets import ExtremeTargetScaler
 
-    forest = RandomForestRegressor if job.is_regression else RandomForestClassifier
-    return make_pipeline(TableEncoder(), forest(**{"random_state": job.seed, **job.params}))
+    params = {"random_state": job.seed, **job.params}
+    if not job.is_regression:
+        return make_pipeline(TableEncoder(), RandomForestClassifier(**params))
+    forest = TransformedTargetRegressor(
+        RandomForestRegressor(**params), transformer=ExtremeTargetScaler(), check_inverse=False
+    )
+    return make_pipeline(TableEncoder(), forest)
 
 
 FRAMEWORK = tree_baseline("RandomForest", build)

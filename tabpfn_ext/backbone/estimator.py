@@ -22,7 +22,8 @@ from tabpfn_ext.backbone.network import Network
 from tabpfn_ext.backbone.progress import Advance, progress_bar
 from tabpfn_ext.backbone.runtime import resolve_runtime
 from tabpfn_ext.tables.encoding import Table, as_table
-from tabpfn_ext.tables.labels import TargetScale, checked_targets, class_weights, encode_labels
+from tabpfn_ext.tables.labels import class_weights, encode_labels
+from tabpfn_ext.tables.targets import TargetScale, checked_targets
 
 MAX_ROWS = 10_000_000
 MAX_FEATURES = 500

@@ -12,7 +12,8 @@ from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tabpfn_ext.tables.encoding import TableEncoder, as_table
-from tabpfn_ext.tables.labels import TargetScale, checked_targets, class_count, encode_labels
+from tabpfn_ext.tables.labels import class_count, encode_labels
+from tabpfn_ext.tables.targets import TargetScale, checked_targets
 
 FOLDS = 4
 STOPPING_SHARE = 0.1  # of a fold's training rows, on which it sees when to stop

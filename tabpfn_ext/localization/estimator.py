@@ -28,7 +28,8 @@ from tabpfn_ext.localization.selector import ContextSelector, Rows, TrainingRows
 from tabpfn_ext.localization.targets import Classes, Quantities, Targets
 from tabpfn_ext.localization.warp import Warp
 from tabpfn_ext.tables.encoding import Table, TableEncoder, take_rows
-from tabpfn_ext.tables.labels import checked_targets, class_count, evident_bounds
+from tabpfn_ext.tables.labels import class_count
+from tabpfn_ext.tables.targets import checked_targets, evident_bounds
 
 TYPICAL_ROUTES = 8  # contexts that answer a query, for sizing a chunk of queries
 

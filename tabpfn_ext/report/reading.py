@@ -24,7 +24,6 @@ from tabpfn_ext.results.csv_text import unguard_formula
 
 _REQUIRED = ("task", "framework", "fold", "result")
 _SECONDS = ("fit_seconds", "predict_seconds", "training_duration", "predict_duration")
-_NUMBERS = ("fold", "result", "exit_layer", *_SECONDS, *METRIC_COLUMNS)
 _WHOLE_NUMBERS = ("seed", "heads_tasks", "n_estimators", "workers", "cores", "format_version")
 _DECLINED = "is for (?:classification|regression) only|no rule for regression"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -118,8 +117,10 @@ def _with_types(text: pd.DataFrame) -> pd.DataFrame:
     rows = text.copy()
     for name in ("task", "framework", "fold"):
         _refuse(text, text[name] == "", name, "must not be empty")
-    for name in _NUMBERS:
+    for name in ("fold", "exit_layer", *_SECONDS):
         rows[name] = _numbers(text, name)
+    for name in ("result", *METRIC_COLUMNS):
+        rows[name] = _scores(text, name)
     unnamed = (text["metric"] == "") & rows["result"].notna()
     reason = "has no `metric`, and is not a copy of a column such as auc or logloss that would tell"
     _refuse(text, unnamed, "result", reason)
@@ -182,7 +183,7 @@ def _scored_by(rows: pd.DataFrame, metric: str, is_loss: bool | None) -> pd.Data
     if metric in METRIC_COLUMNS:
         score = rows[metric]
     else:
-        score = _numbers(rows.assign(**{metric: rows["chosen_metric"]}), metric)
+        score = _scores(rows.assign(**{metric: rows["chosen_metric"]}), metric)
         score = score.mask(rows["failed"])
         # Where it is a task's main metric, the `metric` column tells its direction.
         for stated, loss in ((metric.lower(), False), (f"neg_{metric.lower()}", True)):
@@ -202,6 +203,12 @@ def _scored_by(rows: pd.DataFrame, metric: str, is_loss: bool | None) -> pd.Data
             f"--metric {metric}:higher or --metric {metric}:lower"
         )
     return rows.assign(metric=metric, score=score, is_loss=is_loss)
+
+
+def _scores(text: pd.DataFrame, column: str) -> pd.Series:
+    """An infinite score, as AMLB records for a model that diverged, counts as a missing one."""
+    infinite = text[column].str.fullmatch(r"[-+]?inf(inity)?", case=False)
+    return _numbers(text.assign(**{column: text[column].mask(infinite, "")}), column)
 
 
 def _numbers(text: pd.DataFrame, column: str) -> pd.Series:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -70,10 +71,21 @@ def _recalls(truth: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     return np.array([hits[truth == label].mean() for label in np.unique(truth)])
 
 
+def _unit(truth: np.ndarray) -> float:
+    """Dividing by this power of two changes no digit, and keeps huge targets' squares finite."""
+    return 2.0 ** (math.frexp(np.abs(truth).max())[1] - 1)
+
+
+def _rmse(truth: np.ndarray, estimates: np.ndarray) -> float:
+    unit = _unit(truth)
+    return unit * metrics.mean_squared_error(truth / unit, estimates / unit) ** 0.5
+
+
 def _r2(truth: np.ndarray, estimates: np.ndarray) -> float:
     if len(truth) < 2:
         raise ValueError("the test fold has only one row")
-    return metrics.r2_score(truth, estimates)
+    unit = _unit(truth)
+    return metrics.r2_score(truth / unit, estimates / unit)
 
 
 _SCORES: dict[str, dict[str, Callable[[np.ndarray, np.ndarray], float]]] = {
@@ -96,7 +108,7 @@ _SCORES: dict[str, dict[str, Callable[[np.ndarray, np.ndarray], float]]] = {
         "mse": metrics.mean_squared_error,
         "msle": metrics.mean_squared_log_error,
         "r2": _r2,
-        "rmse": lambda *fold: metrics.mean_squared_error(*fold) ** 0.5,
+        "rmse": _rmse,
         "rmsle": lambda *fold: metrics.mean_squared_log_error(*fold) ** 0.5,
     },
 }

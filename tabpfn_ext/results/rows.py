@@ -65,7 +65,11 @@ def _score(
     for metric in metrics:
         try:
             # Each metric gets copies, since a plugin's may change them.
-            scores[metric.name] = float(metric.score(truth.copy(), np.array(outcome.answers)))
+            with np.errstate(over="ignore"):
+                score = float(metric.score(truth.copy(), np.array(outcome.answers)))
+            if math.isinf(score):
+                raise ValueError("the score is infinite")
+            scores[metric.name] = score
         except Exception as error:  # a plugin's metric must not cost the fold
             problems.append(f"{SCORING_NOTE} {metric.name}: {error}")
     return scores, problems

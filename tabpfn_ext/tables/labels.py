@@ -1,16 +1,14 @@
-"""Checking what is to be predicted: class labels, or a regressor's targets."""
+"""Class labels: checking, numbering and weighting them, and telling them from targets."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import type_of_target
 
 MAX_CLASSES = 100
-# So many rows, and such a share of all, must hold the lowest target for it to count as a floor.
-FLOOR_ROWS, FLOOR_SHARE = 5, 0.02
 
 
 def encode_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -44,52 +42,6 @@ def class_count(labels: np.ndarray) -> int:
 def is_regression(labels: np.ndarray) -> bool:
     """Inside the estimators, targets are floats and class codes are integers."""
     return labels.dtype.kind == "f"
-
-
-def checked_targets(y: Any) -> np.ndarray:
-    """Return a regressor's targets as finite float64 numbers."""
-    if y is None:
-        raise ValueError("The regressor requires y to be passed, but the target y is None.")
-    targets = column_or_1d(np.asarray(y), warn=True)
-    if missing := int(pd.isna(targets).sum()):
-        raise ValueError(f"y contains NaN: {missing} rows have no target. Drop them first.")
-    return check_array(targets, ensure_2d=False, dtype=np.float64, input_name="y")
-
-
-class TargetScale(NamedTuple):
-    """Brings targets of any size to about 1, where trees and sums of squares can resolve them."""
-
-    centre: float
-    unit: float
-
-    @classmethod
-    def of(cls, targets: np.ndarray) -> "TargetScale":
-        centre = float(np.quantile(targets, 0.5, method="lower"))
-        largest = float(np.abs(targets - centre).max()) or 1.0
-        # Divided before squaring, since the square of a huge target overflows.
-        return cls(centre, largest * (float(((targets - centre) / largest).std()) or 1.0))
-
-    def apply(self, targets: np.ndarray) -> np.ndarray:
-        return (targets - self.centre) / self.unit
-
-    def restore(self, scaled: np.ndarray) -> np.ndarray:
-        return self.centre + self.unit * scaled
-
-
-def evident_bounds(targets: np.ndarray) -> tuple[float, float]:
-    """The floor and the ceiling that the targets show, or infinities.
-
-    A predicted distribution is smooth, so by itself it would give prices and counts an interval
-    that starts below zero, and ratings one that ends above the scale.
-    """
-    return _floor(targets), 0.0 - _floor(-targets)  # a plain minus would turn 0.0 into -0.0
-
-
-def _floor(targets: np.ndarray) -> float:
-    lowest = float(targets.min())
-    if (targets == lowest).sum() >= max(FLOOR_ROWS, FLOOR_SHARE * len(targets)):
-        return lowest
-    return 0.0 if lowest >= 0 else -np.inf
 
 
 def class_weights(class_weight: Any, classes: np.ndarray, codes: np.ndarray) -> np.ndarray | None:

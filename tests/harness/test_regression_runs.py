@@ -6,7 +6,12 @@ import pytest
 from harness.harness_support import predictions, results, run
 from sklearn import metrics
 from sklearn.datasets import load_diabetes
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
+
+from tabpfn_ext.results.metrics import BUILTIN_METRICS
+from tabpfn_ext.results.outcome import Outcome
+from tabpfn_ext.results.rows import make_row
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -72,3 +77,34 @@ def test_a_tasks_metrics_must_suit_its_type(out, tmp_path):
     file, (row,) = predictions(out, "Either", "d", 0), results(out).itertuples()
     expected = np.mean((np.log1p(file["truth"]) - np.log1p(file["predictions"])) ** 2)
     assert [row.msle, row.result] == pytest.approx([expected, -(expected**0.5)], rel=1e-5)
+
+
+@pytest.mark.parametrize(("shift", "unit"), [(0, 1e-12), (1e12, 1), (0, 1e200)])
+def test_a_targets_size_changes_neither_the_forests_fit_nor_its_scores(out, shift, unit):
+    table = load_diabetes(as_frame=True).frame
+    table.to_parquet("plain.parquet")
+    table.assign(target=shift + unit * table["target"]).to_parquet("extreme.parquet")
+    for name in ("plain", "extreme"):
+        run("RandomForest", f"{name}.parquet", "-f", 0, "-Xf.n_estimators=20", "-Xf.max_depth=3")
+
+    extreme, plain = results(out).sort_values("task").itertuples()
+    assert [extreme.r2, extreme.rmse / unit] == pytest.approx([plain.r2, plain.rmse], rel=0.02)
+
+
+def test_the_forest_is_scikit_learns_own_on_ordinary_targets(out):
+    load_diabetes(as_frame=True).frame.to_parquet("d.parquet")
+    run("RandomForest", "d.parquet", "-f", 0, "-Xf.n_estimators=5", "-Xseed=3")
+
+    X, y = load_diabetes(return_X_y=True, as_frame=True)
+    X = X.sort_index(axis=1).to_numpy()  # a file's columns are taken in the order of their names
+    test = predictions(out, "RandomForest", "d", 0, "rows.csv")["row"]
+    train = np.setdiff1d(np.arange(len(y)), test)
+    expected = RandomForestRegressor(5, random_state=3).fit(X[train], y[train]).predict(X[test])
+    np.testing.assert_allclose(predictions(out, "RandomForest", "d", 0)["predictions"], expected)
+
+
+def test_a_diverged_models_row_says_why_it_has_no_score():
+    rmse, mae = BUILTIN_METRICS["rmse"], BUILTIN_METRICS["mae"]
+    row = make_row({}, Outcome(answers=[1e300, 2.0]), np.array([1.0, 2.0]), [rmse, mae])
+    assert (row["result"], row["rmse"], float(row["mae"])) == ("", "", 5e299)
+    assert row["info"] == "Scoring rmse: the score is infinite"

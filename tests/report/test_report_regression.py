@@ -72,3 +72,11 @@ def test_a_framework_that_only_classifies_is_ranked_and_costs_nobody_a_task(rank
         "leaderboard",
         "leaderboard-regression",
     ]
+
+
+def test_an_infinite_error_is_a_failure_and_keeps_nobody_from_being_ranked(rank):
+    infinity = float("inf")
+    rows = [regression(name, "a", 1, 0.5) for name in "AB"]
+    board = rank([*rows, regression("A", "b", infinity, -infinity), regression("B", "b", 1, 0.5)])
+    assert board.order == ["B", "A"]
+    assert board.standings["failed_folds"].to_dict() == {"A": 1, "B": 0}
