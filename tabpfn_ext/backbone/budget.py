@@ -13,6 +13,8 @@ DEFAULT_GPU_SHARE = 0.25
 CPU_BATCH_CELLS = 32_768  # larger batches fall out of the processor's cache and gain nothing
 RESIDENT_SHARE = 0.75  # of the usable memory, for contexts that stay; the rest is for queries
 MAX_HALVINGS = 6
+BYTES_PER_OUTPUT = 32  # a logit, and its copies in float64 on the way to an answer
+MOST_OUTPUT_BYTES = 2**26  # they are worked on by the host, however much memory a GPU has
 
 Result = TypeVar("Result")
 Shapes = Sequence[Sequence[int]]  # (rows, columns) of each context
@@ -80,6 +82,11 @@ class Budget:
     def queries(self, columns: int) -> int:
         """Query rows in a batch."""
         return self._rows(columns, context=False)
+
+    def decoded_queries(self, columns: int) -> int:
+        """Query rows in a batch that is decoded: a regressor has thousands of logits a row."""
+        row_bytes = BYTES_PER_OUTPUT * len(self.network.decoder.output_bias)
+        return max(1, min(self.queries(columns), min(self.half, MOST_OUTPUT_BYTES) // row_bytes))
 
     def ensemble_queries(self, cells: int) -> int:
         """Query rows whose states, of `cells` over all members, can be held at once."""

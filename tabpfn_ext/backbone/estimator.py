@@ -293,12 +293,19 @@ class BackboneRegressor(RegressorMixin, BackboneEstimator):
         -------
         values : ndarray of shape (n_queries, n_quantiles)
         """
+        return self.predict_with_quantiles(X, quantiles)[1]
+
+    def predict_with_quantiles(
+        self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `predict` and `predict_quantiles` do, in the time of one of them."""
         levels = np.atleast_1d(np.asarray(quantiles, dtype=np.float64))
         if levels.ndim != 1 or not (len(levels) and ((levels > 0) & (levels < 1)).all()):
             raise ValueError(f"quantiles must be a list of numbers between 0 and 1: {quantiles!r}")
         with self._predicting(X) as (table, advance):
-            values = self._within_memory(self._predict_quantiles, table, levels, advance)
-        return self._decode_target(values)
+            scaled = self._within_memory(self._predict_summaries, table, levels, advance)
+        values = self._decode_target(scaled)
+        return values[:, 0], values[:, 1:]
 
     def _encode_target(self, y: Any) -> np.ndarray:
         targets = checked_targets(y)
@@ -314,7 +321,8 @@ class BackboneRegressor(RegressorMixin, BackboneEstimator):
     def _predict_means(self, table: Table, advance: Advance) -> np.ndarray:
         raise NotImplementedError
 
-    def _predict_quantiles(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
+    def _predict_summaries(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
+        """Each row's mean, followed by its quantiles."""
         raise NotImplementedError
 
 

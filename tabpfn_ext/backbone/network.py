@@ -46,10 +46,13 @@ class Decoder(NamedTuple):
         """
         if not label_cells.is_cpu:
             return self(label_cells)
-        wide = Decoder(*(part.double() for part in self))
+        wide = self.widened()
         blocks = label_cells.flatten(0, -2).split(DECODED_AT_ONCE)
         logits = torch.cat([wide(block.double()).float() for block in blocks])
         return logits.unflatten(0, label_cells.shape[:-1])
+
+    def widened(self) -> "Decoder":
+        return Decoder(*(part.double() for part in self))
 
 
 def layer_weights(tensors: dict[str, Tensor], layer: int) -> LayerWeights:
@@ -109,6 +112,11 @@ class Network:
         self.offsets = functools.lru_cache(maxsize=64)(self._draw_offsets)
         # Read once, so that batch sizes, and with them PyTorch's rounding, do not drift.
         self.free_memory_at_load = runtime.free_memory()
+
+    @functools.cached_property
+    def rowwise_decoder(self) -> Decoder:
+        """For `Decoder.rowwise`, which would otherwise widen millions of weights in each call."""
+        return self.decoder.widened() if self.runtime.device.type == "cpu" else self.decoder
 
     def cell_count(self, columns: int) -> int:
         return -(-columns // self.group_size) + 1

@@ -89,8 +89,8 @@ class StockTabPFNRegressor(_Stock, BackboneRegressor):
     def _predict_means(self, table: Table, advance: Advance) -> np.ndarray:
         return self.model_.predict(self._frame(table)).astype(np.float64)
 
-    def _predict_quantiles(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
-        by_level = self.model_.predict(
-            self._frame(table), output_type="quantiles", quantiles=levels.tolist()
+    def _predict_summaries(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
+        found = self.model_.predict(
+            self._frame(table), output_type="main", quantiles=levels.tolist()
         )
-        return np.column_stack(by_level).astype(np.float64)
+        return np.column_stack([found["mean"], *found["quantiles"]]).astype(np.float64)

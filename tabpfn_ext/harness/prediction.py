@@ -52,12 +52,9 @@ class Predictor:
     def answers(self, features: pd.DataFrame) -> pd.DataFrame:
         """Return `prediction`, and then a probability for each class or an interval."""
         if self.job.is_regression:
-            estimates = checked_estimates(self.model.predict(features), len(features))
-            if self._margins is None:
-                bounds = self.model.predict_quantiles(features, self._quantiles)
-            else:
-                bounds = estimates[:, None] + self._margins
-            return pd.DataFrame(np.c_[estimates, bounds], columns=["prediction", "lower", "upper"])
+            estimates, bounds = self._estimates_and_bounds(features)
+            values = np.c_[checked_estimates(estimates, len(features)), bounds]
+            return pd.DataFrame(values, columns=["prediction", "lower", "upper"])
         classes = self._table.classes
         predicted = self.model.predict_proba(features)
         probabilities = checked_probabilities(predicted, len(features), len(classes))
@@ -65,6 +62,14 @@ class Predictor:
         names = np.array([as_cell(name) for name in classes], dtype=object)
         answers.insert(0, "prediction", names[probabilities.argmax(axis=1)])
         return answers
+
+    def _estimates_and_bounds(self, features: pd.DataFrame) -> tuple[Any, Any]:
+        if hasattr(self.model, "predict_with_quantiles"):
+            return self.model.predict_with_quantiles(features, self._quantiles)
+        estimates = self.model.predict(features)
+        if self._margins is None:
+            return estimates, self.model.predict_quantiles(features, self._quantiles)
+        return estimates, np.reshape(estimates, (-1, 1)) + self._margins
 
     def _residuals(self, table: Dataset) -> np.ndarray:
         """Return errors on held-out rows, from the last fold on: by time, it is the latest."""

@@ -196,12 +196,14 @@ class LocalRegressor(LocalEstimator, BackboneRegressor):
     def _predict_means(self, table: Table, advance: Advance) -> np.ndarray:
         return self._predict_with(self._combine, table, advance, answer_size=1)[:, 0]
 
-    def _predict_quantiles(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
+    def _predict_summaries(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
         targets = self._predictor.targets
         assert isinstance(targets, Quantities)
 
         def combine(answers: Answers, queries: Rows) -> np.ndarray:
             parts = map(torch.from_numpy, (answers.values, answers.routing.weights, levels.copy()))
-            return self._warp.undo(targets.buckets.mixture_quantiles(*parts)).numpy()
+            quantiles = self._warp.undo(targets.buckets.mixture_quantiles(*parts)).numpy()
+            means = answers._replace(values=answers.values[..., : targets.estimate_size])
+            return np.column_stack([self._combine(means, queries), quantiles])
 
         return self._predict_with(combine, table, advance, targets.answer_size)

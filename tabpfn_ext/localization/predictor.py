@@ -191,8 +191,8 @@ class LocalPredictor:
                 one = contexts.pick(index) if len(jobs) > 1 else contexts
                 self.cache[job] = _Cached(plans[index], one)
 
-        decoder = self._heads.decoder(shape.depth) if self._heads else self._network.decoder
-        step = max(1, self._budget.queries(shape.columns) // len(jobs))
+        decoder = self._heads.decoder(shape.depth) if self._heads else self._network.rowwise_decoder
+        step = max(1, self._budget.decoded_queries(shape.columns) // len(jobs))
         for part in slots.split(step, dim=1):
             shown = view(queries, part.clamp_min(0) // slots_per_query)
             yield part, coding.answers(contexts.logits(shown, (part >= 0).sum(1), decoder))

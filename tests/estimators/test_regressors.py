@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from checkpoints import EXACT, mixed_table
+from checkpoints import EXACT, mixed_table, save_checkpoint
 from localization.oracles import plain_stock_regressor
 from sklearn.base import clone
 from sklearn.metrics import r2_score
@@ -11,6 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tabpfn_ext import ForestTabPFNRegressor, LETabPFNRegressor, SubsampledTabPFNRegressor
 from tabpfn_ext.backbone.buckets import Buckets
+from tabpfn_ext.backbone.network import Decoder
 from tabpfn_ext.backbone.stock import StockTabPFNRegressor
 
 MODES = {
@@ -166,6 +167,30 @@ def test_a_rows_answer_ignores_batch_budget_and_pickling(model, skewed):
         together = getattr(model, method)(X[220:])
         np.testing.assert_allclose(getattr(model, method)(X[223:224]), together[3:4], atol=1e-4)
         np.testing.assert_allclose(getattr(tight, method)(X[220:223]), together[:3], atol=1e-4)
+
+
+def test_one_call_gives_both_the_means_and_the_quantiles(model):
+    X, y = wave(70)
+    means, quantiles = model.fit(X[:60], np.exp(2 * y[:60])).predict_with_quantiles(X[60:], [0.3])
+    np.testing.assert_allclose(means, model.predict(X[60:]), rtol=1e-6)
+    assert quantiles.shape == (10, 1)
+
+
+def test_the_memory_budget_covers_the_official_number_of_buckets(tmp_path, monkeypatch):
+    path = save_checkpoint(
+        tmp_path / "random.ckpt", emsize=32, nhead=1, max_num_classes=0, num_buckets=5_000
+    )
+    decode, sizes = Decoder.rowwise, []
+
+    def measured(decoder, cells):
+        logits = decode(decoder, cells)
+        sizes.append(logits.double().nbytes)
+        return logits
+
+    monkeypatch.setattr(Decoder, "rowwise", measured)
+    X, y = wave(1_000)
+    SubsampledTabPFNRegressor(backbone=path, memory_mb=16).fit(X[:30], y[:30]).predict(X)
+    assert sum(sizes) > 16 * 2**20 > 4 * max(sizes)
 
 
 @pytest.mark.parametrize("levels", [[0.5, 1], [], [[0.5]], [95], [np.nan]])
