@@ -9,6 +9,7 @@ MEAN, CENTRE, SCALE, FIRST_BUCKET = range(4)  # the layout of an answer
 # tabpfn reads an outer bucket as a half-normal tail, half of which lies within the bucket's width.
 TAIL_MEAN_IN_WIDTHS = math.sqrt(2 / math.pi) / 0.6744897501960817
 BISECTIONS = 60
+MIXED_AT_ONCE = 2**21  # probabilities, so that their running sums take little memory
 
 
 class Buckets:
@@ -42,6 +43,11 @@ class Buckets:
         The answers have buckets of different scales, so the mixture's cumulative distribution
         has no simple inverse. Bisection finds where it reaches each level.
         """
+        step = max(1, MIXED_AT_ONCE // answers[0].numel())
+        blocks = zip(answers.split(step), weights.split(step), strict=True)
+        return torch.cat([self._bisect(*block, levels) for block in blocks])
+
+    def _bisect(self, answers: Tensor, weights: Tensor, levels: Tensor) -> Tensor:
         centre, scale = answers[..., CENTRE, None], answers[..., SCALE, None]
         probabilities, weights = answers[..., FIRST_BUCKET:], weights[..., None]
         below = probabilities.cumsum(-1) - probabilities

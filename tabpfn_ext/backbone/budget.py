@@ -13,6 +13,7 @@ DEFAULT_GPU_SHARE = 0.25
 CPU_BATCH_CELLS = 32_768  # larger batches fall out of the processor's cache and gain nothing
 RESIDENT_SHARE = 0.75  # of the usable memory, for contexts that stay; the rest is for queries
 MAX_HALVINGS = 6
+COPIES_OF_A_TABLE = 8  # in float64, that converting a user's rows may hold at once
 BYTES_PER_OUTPUT = 32  # a logit, and its copies in float64 on the way to an answer
 MOST_OUTPUT_BYTES = 2**26  # they are worked on by the host, however much memory a GPU has
 
@@ -109,8 +110,8 @@ class Budget:
         return batches
 
     def table_rows(self, columns: int) -> int:
-        """Rows of a user's table to convert at a time, allowing for a few float64 copies."""
-        return max(1, min(65_536, self.half // (64 * columns)))
+        """Rows of a user's table to convert at a time."""
+        return max(1, min(65_536, self.half // (8 * COPIES_OF_A_TABLE * columns)))
 
     def _rows(self, columns: int, context: bool) -> int:
         rows = self.half // self.network.row_bytes(columns, context)

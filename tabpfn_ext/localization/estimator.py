@@ -5,13 +5,14 @@ backbone, a `ContextSelector` names its contexts, and `LocalPredictor` runs them
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from tabpfn_ext.backbone.budget import COPIES_OF_A_TABLE
 from tabpfn_ext.backbone.estimator import (
     BackboneClassifier,
     BackboneEstimator,
@@ -39,6 +40,7 @@ class LocalEstimator(BackboneEstimator):
 
     context_rows_: int
     _heads: Heads | None = None
+    _answer_copies: ClassVar[int] = 4  # that combining a chunk's answers holds at once
     _warp = Warp()  # a regressor may choose another
 
     def context_weights(self, X: Any) -> sparse.csr_array:
@@ -120,7 +122,8 @@ class LocalEstimator(BackboneEstimator):
 
     def _chunks(self, table: Table, answer_size: int) -> Iterator[Rows]:
         answers = max(TYPICAL_ROUTES, len(self._members.column_order)) * answer_size
-        step = self._budget.table_rows(self._features.shape[1] + answers // 2 + self._query_load())
+        load = answers * self._answer_copies // COPIES_OF_A_TABLE + self._query_load()
+        step = self._budget.table_rows(self._features.shape[1] + load)
         for start in range(0, len(table), step):
             encoded = self._encoder.transform(take_rows(table, slice(start, start + step)))
             yield Rows(self._prepare_queries(np.asarray(encoded)), self._budget, self._embed)
@@ -182,6 +185,9 @@ class LocalClassifier(LocalEstimator, BackboneClassifier):
 
 
 class LocalRegressor(LocalEstimator, BackboneRegressor):
+    # Distributions are large, and every further chunk runs the uncached contexts again.
+    _answer_copies = 1
+
     def _encode_target(self, y: Any) -> np.ndarray:
         scaled = super()._encode_target(y)
         self._warp, self._bounds = Warp.of(scaled), evident_bounds(checked_targets(y))
