@@ -147,7 +147,16 @@ def find_unnamed_entity(features: pd.DataFrame, labels: np.ndarray) -> str | Non
         repeats = known.sum() - len(values)
         agreeing = np.count_nonzero(label_of[codes[known]] == labels[known]) - len(values)
         beyond_chance = stats.binom.sf(agreeing - 1, repeats, chance) < 1e-6
-        smooth = np.mean(label_of[1:] == label_of[:-1]) > (1 + chance) / 2
-        if agreeing / repeats > 1 - (1 - chance) / 5 and beyond_chance and not smooth:
+        settles_label = beyond_chance and agreeing / repeats > 1 - (1 - chance) / 5
+        if settles_label and not _is_smooth(label_of, chance):
             found[name] = len(values)
     return max(found, key=found.__getitem__, default=None)
+
+
+def _is_smooth(labels: np.ndarray, chance: float) -> bool:
+    """Tell whether labels that follow each other differ less than half as much as any two do."""
+    if labels.dtype.kind == "f":
+        ranks = stats.rankdata(labels)
+        # Between two random ranks, the mean squared difference is twice their variance.
+        return bool(np.square(np.diff(ranks)).mean() < ranks.var())
+    return bool(np.mean(labels[1:] == labels[:-1]) > (1 + chance) / 2)

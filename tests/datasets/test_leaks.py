@@ -91,6 +91,13 @@ def test_an_entity_is_found_without_a_telling_name(load):
     assert split_plainly(load(NOISE.assign(age=WHO, label=WHO > 30)))
 
 
+@pytest.mark.parametrize("is_entity", [True, False])
+def test_a_number_that_follows_a_column_smoothly_marks_no_entity(load, is_entity):
+    prices = np.random.default_rng(1).lognormal(size=60) if is_entity else 1.1 ** np.arange(60)
+    table = load(NOISE.assign(size=WHO, label=prices[WHO]))
+    assert table.type == "regression" and kept_apart(table, WHO) == is_entity
+
+
 def test_a_subject_line_is_no_id(load):
     assert (
         "subject" in load(NOISE.assign(subject=[f"re: our call {w} today" for w in WHO])).features
