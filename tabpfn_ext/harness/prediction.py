@@ -19,6 +19,7 @@ from tabpfn_ext.harness.workers.fitting import (
 from tabpfn_ext.harness.workers.process import available_cores
 from tabpfn_ext.results.columns import problem_of
 from tabpfn_ext.results.csv_text import as_cell
+from tabpfn_ext.tables.targets import evident_bounds
 
 ENOUGH_RESIDUALS = 1000
 
@@ -69,7 +70,8 @@ class Predictor:
         estimates = self.model.predict(features)
         if self._margins is None:
             return estimates, self.model.predict_quantiles(features, self._quantiles)
-        return estimates, np.reshape(estimates, (-1, 1)) + self._margins
+        bounds = np.reshape(estimates, (-1, 1)) + self._margins
+        return estimates, bounds.clip(*evident_bounds(self._table.labels))
 
     def _residuals(self, table: Dataset) -> np.ndarray:
         """Return errors on held-out rows, from the last fold on: by time, it is the latest."""

@@ -74,6 +74,13 @@ def test_a_plugin_without_quantiles_gets_an_interval_that_covers(files, share):
     assert covered.mean() == pytest.approx(share, abs=3 * standard_error)
 
 
+def test_an_interval_for_amounts_does_not_start_below_zero(files):
+    known, _ = files
+    known.assign(spend=(known["spend"] - 100).clip(0)).to_csv("known.csv", index=False)
+    predict("RandomForest", "spend", "-Xf.n_estimators=5")
+    assert written()["lower"].min() == 0 < written()["upper"].min()
+
+
 @pytest.mark.slow
 def test_a_tabpfn_regressor_gives_its_own_quantiles(files):
     known, new = files
