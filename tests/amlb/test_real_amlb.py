@@ -29,6 +29,22 @@ def test_both_hosts_give_the_same_predictions(real_amlb, framework, suite, out, 
     np.testing.assert_allclose(*(pd.read_csv(file).iloc[:, :2] for file in files), atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "framework", ["TabPFN", "LE-TabPFN-shared", "Boosted-TabPFN", "BoostedTrees", "RandomForest"]
+)
+def test_both_hosts_give_the_same_regression_scores(
+    real_amlb, framework, both_types, out, in_process
+):
+    arguments = [framework, both_types, "default", "-t", "amounts", "diabetes", "-f", 3]
+    arguments += ["-Xf.backbone=mini"]
+    theirs = real_amlb(*arguments)
+    run(*arguments)
+
+    shared = ["task", "data_fingerprint", "metric", "result", "rmse", "r2", "mae"]
+    assert theirs["info"].isna().all() and len(theirs) == 2
+    pd.testing.assert_frame_equal(theirs[shared], results(out, shared), rtol=1e-5)
+
+
 def test_amlb_report_reads_our_results(amlb_install, out):
     home, python = amlb_install
     run("Centroids", "-t", "iris", "wine", "breast_cancer")
