@@ -14,7 +14,6 @@ MODELS = {
     "Forest-TabPFN": ForestTabPFNRegressor(boosting=False, backbone="mini"),
     "LE-TabPFN-shared": LETabPFNRegressor("auto", contexts="shared", backbone="mini"),
 }
-ENOUGH_TEST_ROWS = 250  # folds are added until a table has so many, or has no more
 
 if __name__ == "__main__":
     lines = []
@@ -24,10 +23,9 @@ if __name__ == "__main__":
         for name, model in MODELS.items():
             covered: list[bool] = []
             for train, test in map(dataset.split, range(dataset.n_folds)):
-                if len(covered) < ENOUGH_TEST_ROWS:
-                    model.fit(features.iloc[train], targets[train])
-                    low, high = model.predict_quantiles(features.iloc[test], [0.05, 0.95]).T
-                    covered += list((low <= targets[test]) & (targets[test] <= high))
+                model.fit(features.iloc[train], targets[train])
+                low, high = model.predict_quantiles(features.iloc[test], [0.05, 0.95]).T
+                covered += list((low <= targets[test]) & (targets[test] <= high))
             lines.append((name, task.name, len(covered), round(sum(covered) / len(covered), 4)))
     table = pd.DataFrame(lines, columns=["framework", "task", "rows", "coverage"])
     table.to_csv(Path(__file__).with_name("coverage.csv"), index=False)

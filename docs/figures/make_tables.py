@@ -46,14 +46,24 @@ def suite_scores(suite: str) -> pd.DataFrame:
 
 def scores(suite: str, by_table: bool) -> str:
     rows = suite_scores(suite)
-    metric, title = ("r2", "Mean R2") if suite == "regression" else ("auc", "Mean AUC")
-    grid = rows.pivot_table(metric, "framework", "task")
-    means = rows.groupby("framework")[["logloss", "seconds"]].mean().dropna(axis=1)
+    title = "Mean AUC"
+    grid = rows.pivot_table("auc", "framework", "task")
+    means = rows.groupby("framework")[["logloss", "seconds"]].mean()
     table = (grid if by_table else grid[[]]).assign(**{title: grid.mean(axis=1, skipna=False)})
     table = table.join(means.rename(columns={"logloss": "Log loss", "seconds": "Seconds a fold"}))
     styles = dict.fromkeys(table, "{:.3f}") | {title: "{:.4f}", "Seconds a fold": "{:.2f}"}
     ranked = table.sort_values(title, ascending=False).rename_axis("Framework").reset_index()
     return markdown(ranked, styles)
+
+
+def regression() -> str:
+    """One row for each table, since twelve would not fit side by side."""
+    rows = suite_scores("regression")
+    grid = rows.pivot_table("r2", "task", "framework").sort_index(key=lambda name: name.str.lower())
+    grid.loc["**Mean R2**"] = grid.mean(skipna=False)
+    grid = grid.sort_values("**Mean R2**", axis=1, ascending=False).map("{:.3f}".format)
+    grid.loc["Seconds a fold"] = rows.groupby("framework")["seconds"].mean().map("{:.2f}".format)
+    return markdown(grid.rename_axis("Table").reset_index(), dict.fromkeys(grid, "{}"))
 
 
 def headline() -> str:
@@ -149,7 +159,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "localization": partial(scores, "localization", by_table=True),
     "large": partial(scores, "large", by_table=True),
     "pmlbmini": partial(scores, "pmlbmini", by_table=False),
-    "regression": partial(scores, "regression", by_table=False),
+    "regression": regression,
     "coverage": coverage,
     "ensemble-speed": partial(speed_table, IS_ENSEMBLE),
     # Per-query and shared contexts answered different samples of the queries, so they do not meet.
@@ -160,6 +170,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "thresholds": thresholds,
     "layers": partial(study, "layers", 1, "layer in [1, 3, 4, 5, 6, 9, 11, 12]"),
     "bias-variance": partial(study, "bias-variance", 1),
+    "readout": partial(study, "readout", 2),
     "localization-study": partial(study, "localization", 3),
 }
 

@@ -14,7 +14,7 @@ study() { tabpfn-ext study "$@" --backbone mini -o $out/studies; }
 both=Boosted-TabPFN,BoostedTrees,LightGBM,Forest-TabPFN,RandomForest,LE-TabPFN-shared,Subsampled-TabPFN
 run $both localization -t adult-census electricity eeg-eye-state Higgs Covertype
 run $both large
-run Boosted-TabPFN,BoostedTrees,Forest-TabPFN,RandomForest,LE-TabPFN-shared regression
+run Boosted-TabPFN,BoostedTrees,Forest-TabPFN,RandomForest,LE-TabPFN-shared,TabPFN regression
 run Boosted-TabPFN,BoostedTrees,LightGBM,Forest-TabPFN,RandomForest,LE-TabPFN,FullDepth-TabPFN,EarlyExit-TabPFN-auto pmlbmini
 tabpfn-ext leaderboard $out/runs --benchmark localization --metric auc -o $out/leaderboard
 
@@ -28,6 +28,7 @@ speed scale --case scale --size 1000000
 study thresholds pmlbmini
 study layers pmlbmini
 study localization
+study readout
 study bias-variance --set datasets=5
 
 python docs/figures/time_shap.py
