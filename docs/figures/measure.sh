@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Measures the docs' figures with `mini`, and rewrites their tables. Run it again to resume.
+# It takes about three hours on two cores, one of them for stock TabPFN on `regression`.
 # It needs examples/lightgbm-plugin, shap, and the suites' offline copies as its argument.
 set -euo pipefail
 TABPFN_EXT_DATA=$(realpath "${1:?usage: measure.sh OFFLINE_COPIES}")
