@@ -48,6 +48,7 @@ class Predictor:
         self._margins = None
         if self.job.is_regression and not hasattr(self.model, "predict_quantiles"):
             self._margins = _conformal_margins(self._residuals(with_folds()), coverage)
+            self._floor, self._ceiling = evident_bounds(self._table.labels)
         self.model.fit(self._table.features, self._table.labels)
 
     def answers(self, features: pd.DataFrame) -> pd.DataFrame:
@@ -71,7 +72,7 @@ class Predictor:
         if self._margins is None:
             return estimates, self.model.predict_quantiles(features, self._quantiles)
         bounds = np.reshape(estimates, (-1, 1)) + self._margins
-        return estimates, bounds.clip(*evident_bounds(self._table.labels))
+        return estimates, bounds.clip(self._floor, self._ceiling)
 
     def _residuals(self, table: Dataset) -> np.ndarray:
         """Return errors on held-out rows, from the last fold on: by time, it is the latest."""

@@ -62,9 +62,8 @@ class ScoreColumns(NamedTuple):
         """Move TabPFN's estimates by `share` towards the boosted trees', read from `features`."""
         scores = features[:, -self.width :].astype(np.float64)
         if not self.classes:
-            return (1 - share) * estimates + share * self.warp.undo(
-                torch.from_numpy(scores)
-            ).numpy()
+            boosted = self.warp.undo(torch.from_numpy(scores)).numpy()
+            return (1 - share) * estimates + share * boosted
         if self.classes == 2:
             scores = np.column_stack([-scores, scores])
         return softmax((1 - share) * _log(estimates) + share * log_expit(scores), axis=1)

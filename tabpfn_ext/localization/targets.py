@@ -104,11 +104,10 @@ class Quantities:
 
     def coding(self, labels: Tensor, real: Tensor, class_order: Tensor, passes: int) -> Coding:
         # Each context scales its own targets. Starting from its first one keeps a constant exact.
-        count = real.sum(1, keepdim=True)
-        offsets = (labels - labels[:, :1]) * real
-        mean = offsets.sum(1, keepdim=True) / count
+        offsets = labels - labels[:, :1]
+        mean = _mean_of_real(offsets, real)
         centred = (offsets - mean) * real
-        scale = (centred.square().sum(1, keepdim=True) / count).sqrt()
+        scale = _mean_of_real(centred.square(), real).sqrt()
         standardised = centred / scale.where(scale > 0, 1)
         centre = labels[:, :1] + mean
         return _QuantityCoding(standardised, real, centre, scale, self.buckets, self.warp)
@@ -133,9 +132,13 @@ class _QuantityCoding(NamedTuple):
     def answers_without_backbone(self) -> Tensor:
         histogram = self.buckets.histogram(self.standardised, self.real)[:, None]
         targets = self._as_targets(self.standardised)
-        offsets = (targets - targets[:, :1]) * self.real
-        mean = targets[:, :1] + offsets.sum(1, keepdim=True) / self.real.sum(1, keepdim=True)
+        mean = targets[:, :1] + _mean_of_real(targets - targets[:, :1], self.real)
         return self.buckets.answer(histogram, mean, self.centre, self.scale)
 
     def _as_targets(self, standardised: Tensor) -> Tensor:
         return self.warp.undo(self.centre + self.scale * standardised)
+
+
+def _mean_of_real(values: Tensor, real: Tensor) -> Tensor:
+    """Each context's mean without its padding: (contexts, 1)."""
+    return (values * real).sum(1, keepdim=True) / real.sum(1, keepdim=True)
