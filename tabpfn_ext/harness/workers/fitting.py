@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import has_fit_parameter
 
 from tabpfn_ext.harness.definitions import Framework, Job
 from tabpfn_ext.harness.timing import Synchronize, fit_and_predict
@@ -19,6 +20,24 @@ def build_model(framework: Framework, job: Job) -> Any:
     if not job.is_regression and not has_probabilities:
         raise TypeError(f"{name} has no predict_proba; wrap it in CalibratedClassifierCV")
     return model
+
+
+def fit_model(
+    model: Any, features: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None
+) -> None:
+    """Fit a model, with the rows' groups if it, or a pipeline's last step, takes them."""
+    prefix, estimator = _last_step(model)
+    takes_groups = groups is not None and has_fit_parameter(estimator, "groups")
+    model.fit(features, labels, **({f"{prefix}groups": groups} if takes_groups else {}))
+
+
+def _last_step(model: Any) -> tuple[str, Any]:
+    """Return the estimator that ends any pipelines, after the prefix that addresses it."""
+    prefix = ""
+    while hasattr(model, "steps"):
+        name, model = model.steps[-1]
+        prefix += f"{name}__"
+    return prefix, model
 
 
 def run_fold(
