@@ -8,7 +8,7 @@ import click
 from tabpfn_ext.cli._errors import PlainErrors, refuse_repeats
 from tabpfn_ext.datasets.tasks import TASK_TYPES
 
-_GREEDY = ("-t", "--task", "-f", "--fold", "--seeds", "--drop")  # these take several words
+_GREEDY = ("-t", "--task", "-f", "--fold", "--seeds", "--drop", "--keep")  # take several words
 POSITIVE = click.IntRange(min=1)
 
 task_option = click.option(
@@ -50,6 +50,12 @@ def table_options(command: Callable) -> Callable:
         ),
         click.option("--time", metavar="COLUMN", help="Train on the past, test on what follows."),
         click.option("--drop", multiple=True, metavar="COLUMN...", help="Columns to leave out."),
+        click.option(
+            "--keep",
+            multiple=True,
+            metavar="COLUMN...",
+            help="Columns that stay features, though they look like ids or row numbers.",
+        ),
     ]
     for option in reversed(options):
         command = option(command)

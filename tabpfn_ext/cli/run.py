@@ -118,7 +118,7 @@ def _request(
         return {name: options.pop(name) for name in names}
 
     settings = read_settings(**take("extras", "backbone", "device", "sweeps", "seeds"))
-    table = take("target", "type", "group", "time", "drop")
+    table = take("target", "type", "group", "time", "drop", "keep")
     chosen = [registry.framework(name.strip()) for name in frameworks.split(",")]
     return Request(
         expand(chosen, settings.choices),

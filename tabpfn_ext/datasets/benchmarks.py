@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tabpfn_ext.datasets.names import safe_name, unknown_name
 from tabpfn_ext.datasets.sources import FileSource, OpenMLSource
-from tabpfn_ext.datasets.tasks import TASK_TYPES, TaskSpec, with_unique_folders
+from tabpfn_ext.datasets.tasks import MAX_FOLDS, TASK_TYPES, TaskSpec, with_unique_folders
 from tabpfn_ext.files import shipped_folder
 
 __all__ = ["BUILTIN_DIR", "Benchmark", "TaskSpec", "builtin_benchmarks", "load_benchmark"]
@@ -49,6 +49,8 @@ def load_benchmark(
     group: str | None = None,
     time: str | None = None,
     drop: Iterable[str] = (),
+    keep: Iterable[str] = (),
+    folds: int | None = None,
 ) -> Benchmark:
     """Resolve a registered name, a YAML file, openml/t/N, openml/s/N or a table's file.
 
@@ -67,11 +69,20 @@ def load_benchmark(
     if not address and path.suffix.lower() not in (".yaml", ".yml"):
         if type not in (None, *TASK_TYPES):
             raise unknown_name("type", str(type), TASK_TYPES)
+        if folds is not None and not 1 <= folds <= MAX_FOLDS:
+            raise ValueError(f"--folds takes a number from 1 to {MAX_FOLDS}, not {folds}.")
         name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-        task = TaskSpec(name, name, None, FileSource(path.absolute(), target))
-        task = replace(task, type=type, group=group, time=time, drop=tuple(drop))
+        task = TaskSpec(name, name, None, FileSource(path.absolute(), target), folds)
+        task = replace(task, type=type, group=group, time=time, drop=tuple(drop), keep=tuple(keep))
         return Benchmark(safe_name(name), with_unique_folders([task]))
-    options = {"target": target, "type": type, "group": group, "time": time, "drop": tuple(drop)}
+    options: dict = {
+        "target": target,
+        "type": type,
+        "group": group,
+        "time": time,
+        "drop": tuple(drop),
+    }
+    options |= {"keep": tuple(keep), "folds": folds}
     for option in (name for name, value in options.items() if value):
         raise ValueError(f"--{option} is for a table's file; in a suite, use the key `{option}`.")
     if address:

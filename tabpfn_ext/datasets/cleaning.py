@@ -11,6 +11,7 @@ from pandas.api.types import infer_dtype, is_numeric_dtype
 
 from tabpfn_ext.datasets import folds
 from tabpfn_ext.datasets.dataset import Dataset, content_digest
+from tabpfn_ext.datasets.leaks import id_codes
 from tabpfn_ext.datasets.limits import MAX_CLASSES
 from tabpfn_ext.datasets.names import listing
 from tabpfn_ext.tables.cells import spell
@@ -53,13 +54,13 @@ def build_table(raw: RawTable, n_folds: int, type: str | None = None) -> Dataset
         labels = label_column.cat.codes.to_numpy(np.int64)
         classes = tuple(label_column.cat.categories)
     notes += _class_notes(classes)
-    roles = np.empty((0, len(labels)), np.int8)
+    roles, groups = np.empty((0, len(labels)), np.int8), None
     if n_folds:
-        roles = _roles(raw, labelled, features, labels, n_folds, notes)
+        roles, groups = _roles(raw, labelled, features, labels, n_folds, notes)
         notes += folds.fold_notes(roles, labels, classes)
     digest = content_digest([*columns.values(), label_column])
     rows = np.arange(len(labelled)) if raw.source_rows is None else raw.source_rows
-    return Dataset(features, labels, classes, roles, tuple(notes), digest, rows[labelled])
+    return Dataset(features, labels, classes, roles, tuple(notes), digest, rows[labelled], groups)
 
 
 def as_feature(column: pd.Series, kind: ColumnType) -> pd.Series:
@@ -78,18 +79,19 @@ def _roles(
     labels: np.ndarray,
     n_folds: int,
     notes: list[str],
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray | None]:
     if raw.splits is not None:
-        return folds.given_roles(raw.splits, len(labelled))[:, labelled]
-    groups = None
+        return folds.given_roles(raw.splits, len(labelled))[:, labelled], None
+    entities = groups = None
     if raw.ties and raw.ties.times is not None:
         roles = folds.timed_roles(raw.ties.times[labelled], raw.ties.entities[labelled], n_folds)
         notes.append(
             f"Split by {raw.ties.times.name!r}: each fold is tested on what follows its past."
         )
-        return roles
+        named = [id_codes(ids[labelled]) for _, ids in raw.ties.entities.items()]
+        return roles, named[0] if named else None
     if raw.ties:
-        groups, remarks = folds.find_groups(features, labels, raw.ties.entities[labelled])
+        entities, groups, remarks = folds.find_groups(features, labels, raw.ties.entities[labelled])
         notes += remarks
     if groups is None:
         roles = folds.plain_roles(labels, n_folds)
@@ -98,7 +100,7 @@ def _roles(
         roles, cause = folds.grouped_roles(groups, labels, n_folds), "It has few groups"
     if len(roles) < n_folds:
         notes.append(f"{cause}, so there are only {len(roles)} folds.")
-    return roles
+    return roles, entities
 
 
 def _labels(column: pd.Series, type: str | None, notes: list[str]) -> pd.Series:

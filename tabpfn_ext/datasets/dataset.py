@@ -25,6 +25,7 @@ class Dataset:
     notes: tuple[str, ...]
     content_digest: bytes
     source_rows: np.ndarray  # (rows,), each row's position among the rows of its file, from 0
+    groups: np.ndarray | None = None  # (rows,), each row's entity, if entities group the folds
 
     @property
     def type(self) -> Literal["binary", "multiclass", "regression"]:

@@ -57,8 +57,8 @@ def given_roles(splits: Splits, n_rows: int) -> np.ndarray:
 
 def find_groups(
     features: pd.DataFrame, labels: np.ndarray, entities: pd.DataFrame
-) -> tuple[np.ndarray | None, list[str]]:
-    """Number the groups of rows that must share a fold, if any, and say what they go by."""
+) -> tuple[np.ndarray | None, np.ndarray | None, list[str]]:
+    """Number the entities, and the groups that must share a fold, and say what they go by."""
     copies = find_copies(features)
     columns = dict(entities.items())
     if not columns:
@@ -68,7 +68,7 @@ def find_groups(
     groupings = {f"Rows with the same {name!r}": id_codes(ids) for name, ids in columns.items()}
     if copies is not None:
         groupings["Copies of a row"] = copies
-    groups, notes = None, []
+    by_entity, groups, notes = None, None, []
     for subject, codes in groupings.items():
         joined = codes if groups is None else join_groups(groups, codes)
         allowed = len(codes) if groups is None else np.bincount(groups).max()
@@ -76,8 +76,9 @@ def find_groups(
             notes.append(f"{subject} may be in different folds: they tie too many rows together.")
         else:
             groups = joined
+            by_entity = by_entity if codes is copies else joined
             notes.append(f"{subject} stay in one fold ({codes.max() + 1:,} groups).")
-    return groups, notes
+    return by_entity, groups, notes
 
 
 def grouped_roles(groups: np.ndarray, labels: np.ndarray, n_folds: int) -> np.ndarray:

@@ -73,7 +73,7 @@ def _read(spec: TaskSpec, data_dir: Path | None) -> RawTable:
 
 
 def _labelled_file(path: Path, target: str | int | None, spec: TaskSpec) -> LabelledFile:
-    options = spec.type, spec.group, spec.time, spec.drop
+    options = spec.type, spec.group, spec.time, spec.drop, spec.keep
     return LabelledFile(path, target, *options, default_target="last" if spec.suite else "error")
 
 

@@ -20,10 +20,9 @@ from pydantic import (
 
 from tabpfn_ext.datasets import sources
 from tabpfn_ext.datasets.names import unknown_name
-from tabpfn_ext.datasets.tasks import TASK_TYPES, TaskSpec
+from tabpfn_ext.datasets.tasks import MAX_FOLDS, TASK_TYPES, TaskSpec
 from tabpfn_ext.datasets.yaml_files import read_yaml
 
-MAX_FOLDS = 100
 DEFAULTS = "__defaults__"
 AMLB_USER_FOLDER = "~/.config/automlbenchmark"
 
@@ -53,6 +52,7 @@ class _Keys(BaseModel):
     group: Text | None = None
     time: Text | None = None
     drop: Texts = ()
+    keep: Texts = ()
 
     @model_validator(mode="before")
     @classmethod
@@ -165,6 +165,7 @@ def _spec(task: _Task, suite: str, folder: Path) -> TaskSpec:
         group=task.setting("group"),
         time=task.setting("time"),
         drop=task.setting("drop") or (),
+        keep=task.setting("keep") or (),
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from tabpfn_ext.datasets.names import safe_name
 from tabpfn_ext.datasets.sources import Source
 
+MAX_FOLDS = 100
 TASK_TYPES = ("classification", "binary", "multiclass", "regression")
 
 
@@ -25,6 +26,7 @@ class TaskSpec:
     group: str | None = None  # the column whose rows share a fold, or "none"
     time: str | None = None  # the column by which training rows come before test rows
     drop: tuple[str, ...] = ()  # columns to leave out
+    keep: tuple[str, ...] = ()  # columns that stay features, though they look like ids
 
 
 def with_unique_folders(tasks: Iterable[TaskSpec]) -> tuple[TaskSpec, ...]:

@@ -64,6 +64,7 @@ class LabelledFile:
         group: str | None = None,
         time: str | None = None,
         drop: Iterable[str] = (),
+        keep: Iterable[str] = (),
         default_target: str = "error",
     ) -> None:
         self.type = type
@@ -77,11 +78,12 @@ class LabelledFile:
                 self.notes.append(f"The target is the column {self.target!r}.")
             others = [name for name in cells if name != self.target]
             dropped = [find_column("column to drop", name, others) for name in drop]
+            kept = [find_column("column to keep", name, others) for name in keep]
             ungrouped = (group or "").lower() == NO_GROUPS
             named = [find_column("group column", group, others)] if group and not ungrouped else []
             time = time and find_column("time column", time, others)
 
-            ids = find_ids(cells[[name for name in others if name not in (*named, time)]])
+            ids = find_ids(cells[[name for name in others if name not in (*named, *kept, time)]])
             entities = [] if ungrouped else named + ids.entities
             self.id_columns = tuple(n for n in others if n in (*ids.rows, *ids.entities, *named))
             self.ids = cells[list(self.id_columns)]
@@ -91,7 +93,7 @@ class LabelledFile:
                     self.notes.append(f"Left out columns {what}: {listing(map(repr, names))}.")
             for name in ids.levels:
                 cells[name] = pd.Categorical(FreeText().convert(cells[name]))
-            self._fit(cells, set(others) - {*ids.rows, *entities, *dropped})
+            self._fit(cells, set(others) - {*ids.rows, *entities, *dropped} | {*kept})
 
             self._ties = None if ungrouped else Ties(cells[entities])
             if time:  # over time an entity rightly returns, so only a named group is kept apart

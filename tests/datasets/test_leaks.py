@@ -200,3 +200,14 @@ def test_read_table_gives_the_runs_features_with_the_ids_as_index(load, tmp_path
     assert frame.index.tolist() == list(map(str, WHO))
     assert frame.pop("label").tolist() == VISITS["label"].tolist()
     pd.testing.assert_frame_equal(frame.reset_index(drop=True), table.features)
+
+
+def test_groups_are_entities_and_not_copies(load):
+    groups = load(VISITS.assign(customer_id=WHO)).groups
+    np.testing.assert_array_equal(groups[:, None] == groups, WHO[:, None] == WHO)
+    assert load(pd.concat([NOISE, NOISE])).groups is None
+
+
+def test_keep_restores_a_column_and_folds_sets_their_number(load):
+    table = load(NOISE.assign(v=range(N)), keep=["V"], folds=3)
+    assert (list(table.features), table.n_folds) == (["a", "b", "v"], 3)
