@@ -159,6 +159,8 @@ class Placement(TorchFunctionMode):
             return self._to(*args, **kwargs)
         if name == "scaled_dot_product_attention" and here and gpu.device.type == "cuda":
             self._check_attention(*args[:3])
+        if here and gpu.device.type == "mps":
+            self._check_mps(name, args, kwargs)
 
         named = gpu.is_named_by(kwargs.get("device")) and name != "_parse_to"
         involved = named or any(map(on_gpu, tensors_in(args, kwargs)))
@@ -184,6 +186,14 @@ class Placement(TorchFunctionMode):
         if to_gpu != on_gpu(tensor):
             return self.gpu.transfer(tensor, to_gpu, dtype)
         return tensor.to(dtype or tensor.dtype, copy=copy)
+
+    @staticmethod
+    def _check_mps(name, args, kwargs):
+        """Some Macs answer these calls with wrong numbers, and no error."""
+        if name == "linear" and tensors_in(args[2:], kwargs.get("bias")):
+            raise RuntimeError(f"MPS may drop the bias, at {calling_line()}")
+        if name == "scaled_dot_product_attention" and not all(x.is_contiguous() for x in args[:3]):
+            raise RuntimeError(f"MPS may misread a strided view, at {calling_line()}")
 
     @staticmethod
     def _check_attention(query, key, value):
@@ -318,6 +328,7 @@ def stand_ins(gpu):
             "device_count": 1,
             "current_device": 0,
             "get_device_capability": (8, 0),
+            "get_arch_list": ["sm_75", "sm_80", "sm_90", "compute_90"],
             "get_device_name": "Pretend GPU",
             "get_device_properties": mock.Mock(total_memory=gpu.memory, major=8, minor=0),
             "is_current_stream_capturing": False,
@@ -331,6 +342,9 @@ def stand_ins(gpu):
     module = getattr(torch, gpu.device.type)
     yield from ((module, name, always(answer)) for name, answer in answers.items())
     yield module, "synchronize", lambda *args, **kwargs: gpu.count_transfer()
+    # In a build for CUDA, optimizers and data loaders would reach the real driver through this.
+    yield torch.accelerator, "current_accelerator", always(None)
+    yield torch.accelerator, "is_available", always(False)
     yield torch, "Generator", Generator
     yield torch, "autocast", autocast
     yield torch.amp, "autocast", autocast
@@ -339,7 +353,7 @@ def stand_ins(gpu):
 
 @contextlib.contextmanager
 def pretend_gpu(kind="cuda", memory=24 * 2**30):
-    """Pretend to have a `cuda` GPU, or an `mps` one, which also refuses float64."""
+    """Pretend to have a `cuda` GPU, or an `mps` one, which refuses float64 and known bugs."""
     gpu = Gpu(kind, memory)
     with contextlib.ExitStack() as stack:
         load._load.cache_clear()  # networks must neither come from another device nor outlive this

@@ -1,12 +1,13 @@
 """How much goes through the engine at once, and what happens when memory runs out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 
 from tabpfn_ext.backbone.network import Network
+from tabpfn_ext.backbone.runtime import Memory
 
 DEFAULT_CPU_BYTES = 2 * 2**30
 DEFAULT_GPU_SHARE = 0.25
@@ -15,7 +16,7 @@ RESIDENT_SHARE = 0.75  # of the usable memory, for contexts that stay; the rest 
 MAX_HALVINGS = 6
 COPIES_OF_A_TABLE = 8  # in float64, that converting a user's rows may hold at once
 BYTES_PER_OUTPUT = 32  # a logit, and its copies in float64 on the way to an answer
-MOST_OUTPUT_BYTES = 2**26  # they are worked on by the host, however much memory a GPU has
+MOST_OUTPUT_BYTES = 2**26  # larger batches of logits gain nothing
 
 Result = TypeVar("Result")
 Shapes = Sequence[Sequence[int]]  # (rows, columns) of each context
@@ -34,8 +35,12 @@ def share_device(workers: int) -> None:
 
 
 def usable_memory(network: Network) -> int:
-    """What was free when the network loaded, but no more than this worker's share."""
-    return min(network.free_memory_at_load, network.runtime.total_memory // _workers_on_device)
+    """What this process may take of the network's device."""
+    return _own_share(network.device_memory)
+
+
+def _own_share(memory: Memory) -> int:
+    return min(memory.free, memory.total // _workers_on_device)
 
 
 def context_bytes(network: Network, shapes: Shapes) -> int:
@@ -46,7 +51,7 @@ def context_bytes(network: Network, shapes: Shapes) -> int:
 def refuse_if_too_large(network: Network, shapes: Shapes) -> None:
     """Fail before allocating if these contexts exceed the device's whole memory."""
     needed = context_bytes(network, shapes)
-    if needed > 2**30 and needed > network.runtime.total_memory:
+    if needed > 2**30 and needed > network.device_memory.total:
         raise ContextsTooLarge(
             f"Contexts of {shapes[0][0]:,} rows need {needed / 2**30:.0f} GiB, more than "
             f"{network.runtime.device} has. Use fewer rows in a context, or fewer estimators."
@@ -57,23 +62,28 @@ def refuse_if_too_large(network: Network, shapes: Shapes) -> None:
 class Budget:
     """Half of the memory is for the batch in flight, and half for what is kept for later.
 
+    Size what lives on the device from `half`, and numpy arrays and other tensors on the host from
+    `host_half`. They differ only on a GPU, which may have more memory than its host can spare.
     One context and one query always go through, however small the budget.
     """
 
     network: Network
     half: int  # bytes
+    host_half: int  # bytes, and never more than `half`
     halvings: int = 0  # how often memory has run out
 
     @classmethod
     def of(cls, network: Network, memory_mb: float | None) -> "Budget":
+        on_cpu = network.runtime.device.type == "cpu"
+        host = min(DEFAULT_CPU_BYTES, _own_share(network.host_memory) // 2)
         if memory_mb is not None:
-            return cls(network, int(memory_mb * 2**20) // 2)
-        if network.runtime.device.type == "cpu":
-            return cls(network, min(DEFAULT_CPU_BYTES, usable_memory(network) // 2) // 2)
-        return cls(network, int(usable_memory(network) * DEFAULT_GPU_SHARE) // 2)
+            device = int(memory_mb * 2**20)
+        else:
+            device = host if on_cpu else int(usable_memory(network) * DEFAULT_GPU_SHARE)
+        return cls(network, device // 2, (device if on_cpu else min(device, host)) // 2)
 
     def halved(self) -> "Budget":
-        return replace(self, half=self.half // 2, halvings=self.halvings + 1)
+        return Budget(self.network, self.half // 2, self.host_half // 2, self.halvings + 1)
 
     def holds(self, shapes: Shapes) -> bool:
         """Whether these contexts can all stay on the device, or must run one after another."""
@@ -87,11 +97,12 @@ class Budget:
     def decoded_queries(self, columns: int) -> int:
         """Query rows in a batch that is decoded: a regressor has thousands of logits a row."""
         row_bytes = BYTES_PER_OUTPUT * len(self.network.decoder.output_bias)
-        return max(1, min(self.queries(columns), min(self.half, MOST_OUTPUT_BYTES) // row_bytes))
+        rows = min(self.host_half, MOST_OUTPUT_BYTES) // row_bytes
+        return max(1, min(self.queries(columns), rows))
 
     def ensemble_queries(self, cells: int) -> int:
         """Query rows whose states, of `cells` over all members, can be held at once."""
-        return max(1, min(65_536, self.half // (cells * self.network.row_bytes(0))))
+        return max(1, min(self.table_rows(cells), self.half // (cells * self.network.row_bytes(0))))
 
     def contexts(self, rows: int, columns: int) -> int:
         """Contexts in a batch."""
@@ -111,7 +122,7 @@ class Budget:
 
     def table_rows(self, columns: int) -> int:
         """Rows of a user's table to convert at a time."""
-        return max(1, min(65_536, self.half // (8 * COPIES_OF_A_TABLE * columns)))
+        return max(1, min(65_536, self.host_half // (8 * COPIES_OF_A_TABLE * columns)))
 
     def _rows(self, columns: int, context: bool) -> int:
         rows = self.half // self.network.row_bytes(columns, context)

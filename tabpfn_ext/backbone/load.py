@@ -9,7 +9,7 @@ from tabpfn.checkpoint import Checkpoint
 from tabpfn.model_loading import load_model
 from torch import Tensor
 
-from tabpfn_ext.backbone.locate import Backbone, BackboneFile, resolve_backbone
+from tabpfn_ext.backbone.locate import Backbone, BackboneFile, Task, resolve_backbone
 from tabpfn_ext.backbone.network import Network
 from tabpfn_ext.backbone.runtime import Runtime
 
@@ -21,6 +21,10 @@ class StockCheckpoint(NamedTuple):
     config: Any
     inference_config: Any
     borders: Tensor | None  # of a regressor's buckets
+
+    @property
+    def task(self) -> Task:
+        return "classification" if self.borders is None else "regression"
 
 
 def load_network(backbone: Backbone | BackboneFile, runtime: Runtime) -> Network:
@@ -45,10 +49,9 @@ def load_stock_model(file: BackboneFile) -> tuple[torch.nn.Module, Any, Any]:
 
 def _read_for_task(file: BackboneFile) -> StockCheckpoint:
     checkpoint = read_checkpoint(file.path)
-    task = "classification" if checkpoint.borders is None else "regression"
-    if task != file.task:
+    if checkpoint.task != file.task:
         raise ValueError(
-            f"{file.path} is a {task} checkpoint, and the task is {file.task}. "
+            f"{file.path} is a {checkpoint.task} checkpoint, and the task is {file.task}. "
             f"Choose a {file.task} checkpoint, or one of the backbones auto, v2 and mini."
         )
     return checkpoint

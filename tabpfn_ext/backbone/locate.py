@@ -14,6 +14,7 @@ from tabpfn_ext.backbone.hub import HubFile, HubUnavailableError
 Task = Literal["classification", "regression"]
 Backbone = str | os.PathLike[str]
 
+NAMES = "auto", "v2", "mini"
 WEIGHTS = Path(__file__).with_name("weights")
 MINI: dict[Task, Path] = {
     "classification": WEIGHTS / "mini.safetensors",

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from tabpfn_ext.backbone.engine_choice import choose_engine
 from tabpfn_ext.backbone.layers import LayerWeights
-from tabpfn_ext.backbone.runtime import Runtime
+from tabpfn_ext.backbone.products import affine
+from tabpfn_ext.backbone.runtime import Runtime, host_memory
 
 ROW_ATTENTION = "per_sample_attention_between_features"
 COLUMN_ATTENTION = "per_column_attention_between_cells"
@@ -35,8 +36,8 @@ class Decoder(NamedTuple):
     output_bias: Tensor
 
     def __call__(self, label_cells: Tensor) -> Tensor:
-        hidden = F.gelu(F.linear(label_cells, self.hidden_weight, self.hidden_bias))
-        return F.linear(hidden, self.output_weight, self.output_bias)
+        hidden = F.gelu(affine(label_cells, self.hidden_weight, self.hidden_bias))
+        return affine(hidden, self.output_weight, self.output_bias)
 
     def rowwise(self, label_cells: Tensor) -> Tensor:
         """Decode so that, on a CPU, a row's logits are the same bits in a batch of any size.
@@ -75,7 +76,7 @@ def input_matrix(tensors: dict[str, Tensor]) -> Tensor:
 def cell_offsets(tensors: dict[str, Tensor], noise: Tensor) -> Tensor:
     """What tells the columns apart: (cells, width), from noise (groups, width / 4)."""
     name = "feature_positional_embedding_embeddings"
-    columns = F.linear(noise, tensors[f"{name}.weight"], tensors[f"{name}.bias"])
+    columns = affine(noise, tensors[f"{name}.weight"], tensors[f"{name}.bias"])
     return torch.cat([columns, tensors["target_embedder.bias"][None]])
 
 
@@ -111,7 +112,7 @@ class Network:
         self.borders: Tensor | None = tensors.get("criterion.borders")
         self.offsets = functools.lru_cache(maxsize=64)(self._draw_offsets)
         # Read once, so that batch sizes, and with them PyTorch's rounding, do not drift.
-        self.free_memory_at_load = runtime.free_memory()
+        self.device_memory, self.host_memory = runtime.memory(), host_memory()
 
     @functools.cached_property
     def rowwise_decoder(self) -> Decoder:

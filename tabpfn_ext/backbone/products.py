@@ -7,6 +7,12 @@ from torch import Tensor
 from tabpfn_ext.backbone.runtime import Runtime, cpu_has
 
 
+def affine(x: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
+    """Use this wherever there is a bias. On Apple's GPUs, `F.linear` with a bias can silently drop
+    it or mix up rows (PyTorch's bugs 188438, 189495 and 192934)."""
+    return F.linear(x, matrix) + bias if x.is_mps else F.linear(x, matrix, bias)
+
+
 class Products:
     """Plain operations, which autograd, autocast and the compiler all understand."""
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -19,6 +20,16 @@ ENGINES = {
     "cuda": ("torch", "compiled", "graphs", "compiled-graphs"),
     "mps": ("torch",),
 }
+
+
+class Memory(NamedTuple):
+    free: int  # bytes that this process could allocate now
+    total: int
+
+
+def host_memory() -> Memory:
+    memory = psutil.virtual_memory()
+    return Memory(memory.available, memory.total)
 
 
 @dataclass(frozen=True)
@@ -42,22 +53,15 @@ class Runtime:
             return torch.cuda.get_device_name(self.device)
         return processor_name() + (" (MPS)" if self.device.type == "mps" else "")
 
-    @property
-    def total_memory(self) -> int:
+    def memory(self) -> Memory:
         if self.device.type == "cuda":
-            return torch.cuda.get_device_properties(self.device).total_memory
+            free, total = torch.cuda.mem_get_info(self.device)
+            held = torch.cuda.memory_reserved(self.device)  # by torch, which reuses what is idle
+            return Memory(free + held - torch.cuda.memory_allocated(self.device), total)
         if self.device.type == "mps":
-            return torch.mps.recommended_max_memory()
-        return psutil.virtual_memory().total
-
-    def free_memory(self) -> int:
-        """What this process could allocate now."""
-        if self.device.type != "cuda":
-            return min(psutil.virtual_memory().available, self.total_memory)
-        reusable = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(
-            self.device
-        )
-        return torch.cuda.mem_get_info(self.device)[0] + reusable
+            total = torch.mps.recommended_max_memory()
+            return Memory(min(host_memory().free, total), total)
+        return host_memory()
 
     def synchronize(self) -> None:
         if self.device.type == "cuda":
@@ -110,8 +114,11 @@ def cpu_has(feature: str) -> bool:
 def _resolve_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:\d+)?", name):
         raise ValueError(f"device must be auto, cpu, mps, cuda or cuda:N, not {name!r}.")
-    # `auto` passes over MPS, because nobody has measured that it is faster than the CPU.
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+    if name == "auto":
+        # It passes over MPS, because nobody has measured that it is faster than the CPU.
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+        name = next((f"cuda:{index}" for index in gpus if _has_kernels(index)), "cpu")
+    if name == "cpu":
         return torch.device("cpu")
     if name.startswith("mps"):
         if not torch.backends.mps.is_available():
@@ -120,7 +127,26 @@ def _resolve_device(name: str) -> torch.device:
     index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
     if index >= count:
         raise ValueError(f"Device {name} is not available: torch sees {count} GPUs. Use cpu.")
+    if not _has_kernels(index):
+        raise ValueError(
+            f"Device {name} is not available: torch {torch.__version__} has no kernels for the "
+            f"{torch.cuda.get_device_name(index)}. Install a build that has, or use cpu."
+        )
     return torch.device("cuda", index)
+
+
+def _has_kernels(gpu: int) -> bool:
+    """Torch also calls a card available that is too old or too new for its build.
+
+    Machine code (`sm_80`) runs on later cards of its own generation, and portable code
+    (`compute_80`) on all later cards. Builds for AMD's cards list neither.
+    """
+    card = torch.cuda.get_device_capability(gpu)
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
+    return not builds or any(
+        (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0])
+        for kind, major, minor in builds
+    )
 
 
 def _fastest_dtype(device: torch.device) -> torch.dtype:

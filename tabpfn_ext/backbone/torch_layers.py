@@ -115,6 +115,8 @@ def finish_layer(
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
+    if query.is_mps:  # its attention can silently misread strided views (PyTorch's bug 181133)
+        query, key, value = query.contiguous(), key.contiguous(), value.contiguous()
     if not query.is_cuda or not torch.backends.cuda.cudnn_sdp_enabled():
         return F.scaled_dot_product_attention(query, key, value, mask)
     # cuDNN makes a new plan for each shape, which takes far longer than the attention itself.

@@ -1,30 +1,41 @@
 """What users can verify on weights and devices of their own: parity, heads and speed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
-from tabpfn_ext.backbone.load import load_network
-from tabpfn_ext.backbone.locate import BackboneFile
+from tabpfn_ext.backbone.engine import Contexts, Queries
+from tabpfn_ext.backbone.load import load_network, read_checkpoint
+from tabpfn_ext.backbone.locate import NAMES, BackboneFile, backbone_path, resolve_backbone
 from tabpfn_ext.backbone.native.build import EngineUnavailable
-from tabpfn_ext.backbone.runtime import Runtime, resolve_runtime, using_engine
+from tabpfn_ext.backbone.runtime import Runtime, using_engine
 from tabpfn_ext.backbone.stock import StockTabPFNClassifier
 from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
 from tabpfn_ext.early_exit.schedule import QUICK
 from tabpfn_ext.early_exit.store import find_heads
 from tabpfn_ext.early_exit.training import measure_profile
-from tabpfn_ext.harness.timing import fit_and_predict, warm_up
+from tabpfn_ext.harness.timing import fit_and_predict
 from tabpfn_ext.studies.setting import Record
 from tabpfn_ext.training.prior.causal_tables import draw_table
+from tabpfn_ext.training.prior.tasks import draw_tasks
 
 # Largest difference in a probability. In half precision both sides round, each in its own way.
 TOLERANCES = {"float32": 1e-3, "float16": 0.02, "bfloat16": 0.05}
 HEAD_TASKS = 96
 REPEATS = 3
+
+
+def checkpoints(backbone: str) -> Iterator[BackboneFile]:
+    """A name's classifier and then its regressor, or the one checkpoint that a path holds."""
+    if backbone in NAMES:
+        yield from (resolve_backbone(backbone, task) for task in ("classification", "regression"))
+    else:
+        yield resolve_backbone(backbone, read_checkpoint(backbone_path(backbone)).task)
 
 
 def usable_engines(
@@ -34,8 +45,7 @@ def usable_engines(
     usable, reasons = [], []
     for engine in engines:
         try:
-            with using_engine(engine):
-                warm_up(EarlyExitTabPFNClassifier(0, **_options(backbone, runtime)))
+            _our_logits(backbone, replace(runtime, engine=engine))
             usable.append(engine)
         except EngineUnavailable as reason:
             reasons.append(str(reason))
@@ -45,22 +55,64 @@ def usable_engines(
 
 
 def parity(backbone: BackboneFile, runtime: Runtime, engines: Sequence[str]) -> pd.DataFrame:
-    """Our full depth against stock's cached mode, with categories, gaps and three classes."""
-    train, labels, test = _table(rows=200, queries=96)
+    """Our full depth against stock's cached mode, at each of the device's precisions."""
+    compare = _compare_classifiers if backbone.task == "classification" else _compare_regressors
     lines = []
     # The default precision comes last, so that its networks are still loaded for the timings.
-    for precision in ("float32",) if runtime.dtype == torch.float32 else ("float32", "auto"):
-        options: Record = _options(backbone, runtime) | {"precision": precision}
-        name = resolve_runtime(runtime.device, precision).precision
-        stock = StockTabPFNClassifier(fit_mode="fit_with_cache", **options)
-        expected = stock.fit(train, labels).predict_proba(test)
-        for engine in engines:
-            with using_engine(engine):
-                ours = EarlyExitTabPFNClassifier(0, **options).fit(train, labels)
-                gap = np.abs(ours.predict_proba(test) - expected).max()
-            lines.append((engine, name, gap, TOLERANCES[name], gap <= TOLERANCES[name]))
+    for dtype in dict.fromkeys([torch.float32, runtime.dtype]):
+        rounded = replace(runtime, dtype=dtype)
+        tolerance = TOLERANCES[rounded.precision]
+        for engine, gap in zip(engines, compare(backbone, rounded, engines), strict=True):
+            lines.append((engine, rounded.precision, gap, tolerance, gap <= tolerance))
     columns = ["engine", "precision", "largest difference", "tolerance", "holds"]
     return pd.DataFrame(lines, columns=columns)
+
+
+def _compare_classifiers(
+    backbone: BackboneFile, runtime: Runtime, engines: Sequence[str]
+) -> Iterator[float]:
+    """The whole estimators, with categories, gaps and three classes."""
+    train, labels, test = _table(rows=200, queries=96)
+    options = _options(backbone, runtime)
+    stock = StockTabPFNClassifier(fit_mode="fit_with_cache", **options)
+    expected = stock.fit(train, labels).predict_proba(test)
+    for engine in engines:
+        with using_engine(engine):
+            ours = EarlyExitTabPFNClassifier(0, **options).fit(train, labels).predict_proba(test)
+        yield np.abs(ours - expected).max()
+
+
+@torch.no_grad()
+def _compare_regressors(
+    backbone: BackboneFile, runtime: Runtime, engines: Sequence[str]
+) -> Iterator[float]:
+    """The networks alone, since our regressors prepare a table in their own way.
+
+    Each of thousands of buckets has a tiny probability, so their running sums are compared.
+    Stock runs on the CPU, where it draws the column embeddings that our regressors use everywhere.
+    """
+    context, targets, queries = _numeric_task(backbone)
+    stock = read_checkpoint(backbone.path).model
+    _, cache = stock(context[:, None], targets, return_kv_cache=True)
+    expected = stock(queries[:, None], targets, kv_cache=cache, x_is_test_only=True)[:, 0]
+    for engine in engines:
+        ours = _our_logits(backbone, replace(runtime, engine=engine))
+        yield float((ours.softmax(1) - expected.softmax(1)).cumsum(1).abs().max())
+
+
+@torch.no_grad()
+def _our_logits(backbone: BackboneFile, runtime: Runtime) -> Tensor:
+    network = load_network(backbone, runtime)
+    context, labels, queries = (part[None] for part in _numeric_task(backbone))
+    done = Queries(Contexts(network, context, labels), queries).advance_to(network.depth, True)
+    return network.decoder.rowwise(done.label_cells())[0].cpu()
+
+
+def _numeric_task(backbone: BackboneFile) -> tuple[Tensor, Tensor, Tensor]:
+    """A context, its labels and some queries, as a network takes them."""
+    random, rows = np.random.default_rng(0), 200
+    tasks = draw_tasks(random, 1, rows, 96, columns=7, regression=backbone.task == "regression")
+    return tasks.features[0, :rows], tasks.labels[0, :rows], tasks.features[0, rows:]
 
 
 def head_quality(backbone: BackboneFile, runtime: Runtime) -> pd.DataFrame:
@@ -103,7 +155,8 @@ def speed(
 
 
 def _options(backbone: BackboneFile, runtime: Runtime) -> Record:
-    return {"backbone": backbone.path, "device": str(runtime.device)}
+    precision = "float32" if runtime.dtype == torch.float32 else "auto"
+    return {"backbone": backbone.path, "device": str(runtime.device), "precision": precision}
 
 
 def _table(rows: int, queries: int) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:

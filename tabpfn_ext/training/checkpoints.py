@@ -73,7 +73,7 @@ def export(
         output: SmoothOutput = model.output_projection[2]
         tensors = {k: v for k, v in tensors.items() if not k.startswith("output_projection.2.")}
         tensors["output_projection.2.weight"] = output.weight.half()
-        tensors["output_projection.2.bias"] = output.linear.bias.half()
+        tensors["output_projection.2.bias"] = output.bias.half()
         tensors["criterion.borders"] = borders
         tensors["criterion.losses_per_bucket"] = torch.zeros_like(borders[1:])
         # tabpfn's default temperature of 0.9 would make the intervals too narrow.

@@ -3,7 +3,6 @@
 import math
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from tabpfn_ext.backbone.cells import MISSING_FLAG
@@ -76,5 +75,6 @@ class SmoothOutput(torch.nn.Module):
     def weight(self) -> Tensor:
         return self.linear.weight + self.bumps @ self.heights
 
-    def forward(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, self.weight, self.linear.bias)
+    @property
+    def bias(self) -> Tensor:
+        return self.linear.bias

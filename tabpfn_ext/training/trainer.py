@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader
 from tabpfn_ext.backbone.locate import BackboneFile
 from tabpfn_ext.backbone.native.build import cpu_kernel
 from tabpfn_ext.backbone.native.stack import GROUP, SOURCE, NativeStack
-from tabpfn_ext.backbone.network import layer_weights
+from tabpfn_ext.backbone.network import Decoder, layer_weights
 from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.files import replacing
 from tabpfn_ext.training.checkpoints import export, first_model
@@ -137,7 +137,7 @@ class Trainer:
         exits = EXIT_LAYERS if self.recipe.exit_weight else ()
         heads = {layer: self.exits[str(layer)] for layer in exits if layer < len(cells)}
         heads[len(cells)] = self.model.output_projection
-        logits = [head(cells[layer - 1].float()) for layer, head in heads.items()]
+        logits = [_decoder(head)(cells[layer - 1].float()) for layer, head in heads.items()]
         if self.borders is None:
             return [tasks.loss(each) for each in logits]
         targets = tasks.labels[:, tasks.context_rows :]
@@ -158,3 +158,8 @@ class Trainer:
         for part, saved in zip((self.trained, *self.optimizers), state["parts"], strict=True):
             part.load_state_dict(saved)
         return Progress(*state["progress"])
+
+
+def _decoder(head: Any) -> Decoder:
+    hidden, _gelu, output = head
+    return Decoder(hidden.weight, hidden.bias, output.weight, output.bias)

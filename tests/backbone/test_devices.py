@@ -3,11 +3,13 @@
 import contextlib
 import functools
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+import torch.nn.functional as F
 from checkpoints import EXACT, blobs, needs_gpu, save_checkpoint
 from pretend_gpu import pretend_gpu
 from sklearn.base import clone, is_regressor
@@ -226,6 +228,26 @@ def test_a_16_gib_card_holds_the_official_models_longest_wide_table(tmp_path):
         assert not Budget.of(network, None).holds(members * 2)
 
 
+@pytest.mark.parametrize(
+    ("card", "runs"),
+    [((6, 1), False), ((7, 0), False), ((7, 5), True), ((8, 6), True), ((12, 0), True)],
+)
+def test_a_card_that_torch_has_no_kernels_for_is_not_used(card, runs):
+    with pretend_gpu(), mock.patch.object(torch.cuda, "get_device_capability", lambda gpu: card):
+        assert resolve_runtime("auto").device.type == ("cuda" if runs else "cpu")
+        with contextlib.nullcontext() if runs else pytest.raises(ValueError, match="no kernels"):
+            resolve_runtime("cuda")
+
+
+@pytest.mark.parametrize("memory_mb", [None, 40_000])
+def test_the_hosts_arrays_follow_the_hosts_memory(memory_mb, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: mock.Mock(available=GIB, total=8 * GIB))
+    with pretend_gpu(memory=80 * GIB):
+        budget = Budget.of(load_network("mini", resolve_runtime("cuda")), memory_mb)
+    assert budget.half > 9 * GIB
+    assert budget.table_rows(500) * 500 * 8 * budgets.COPIES_OF_A_TABLE <= budget.host_half < GIB
+
+
 def test_mps_is_used_only_when_it_is_named():
     with pretend_gpu("mps"):
         assert resolve_runtime("auto").device.type == "cpu"
@@ -241,6 +263,8 @@ def test_mps_is_used_only_when_it_is_named():
         ("cuda", lambda x: x.normal_(generator=torch.Generator()), "generator"),
         ("cuda", lambda x: x.repeat(GIB // 2**10), "out of memory"),
         ("mps", lambda x: x.double(), "float64"),
+        ("mps", lambda x: F.linear(x[None, None], x.outer(x), x), "drop the bias"),
+        ("mps", lambda x: F.scaled_dot_product_attention(*[x.outer(x).T] * 3), "strided view"),
     ],
 )
 def test_the_pretend_gpu_notices_planted_faults(kind, fault, message):

@@ -83,12 +83,17 @@ def test_the_compiled_layer_gives_the_same_gradients(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_a_step_on_a_gpu_waits_only_to_check_that_the_gradient_is_finite(task, monkeypatch):
+@pytest.mark.parametrize(
+    ("gpu_kind", "task"),
+    [("cuda", "classification"), ("cuda", "regression"), ("mps", "regression")],
+)
+def test_a_step_on_a_gpu_waits_only_to_check_that_the_gradient_is_finite(
+    gpu_kind, task, monkeypatch
+):
     monkeypatch.setattr("tabpfn_ext.training.recipe.BATCHES_PER_STEP", 1)
     recipe = Recipe(steps=1, task=task, fixed_shapes=True, **SMALL)
-    with pretend_gpu("cuda") as gpu:
-        trainer = training.Trainer(recipe, None, resolve_runtime("cuda"))
+    with pretend_gpu(gpu_kind) as gpu:
+        trainer = training.Trainer(recipe, None, resolve_runtime(gpu_kind))
         gpu.reset()
         trainer._learn(recipe[0], 0)
     assert gpu.operations.total() > 100
