@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tabpfn_ext.backbone.budget import refuse_if_too_large
 from tabpfn_ext.backbone.cells import CellEncoder, fill_padding
-from tabpfn_ext.backbone.layers import BatchShape, Group
+from tabpfn_ext.backbone.layers import BatchShape, Group, KVCache, joined
 from tabpfn_ext.backbone.network import Network
 
 # (contexts, rows, columns), or a (rows, columns) for each context if their columns differ.
@@ -54,8 +54,8 @@ class Contexts:
                 x, y = fill_padding(x, ends), fill_padding(y, ends)
             self._encoders.append(CellEncoder.fit(x, y, network.group_size, ends, like_stock))
             cells.append(self._encoders[-1].encode(x, y))
-        self._caches: list[Tensor] = []
-        self._state = self._embed(cells, self.shape)
+        self._caches: list[KVCache] = []
+        self._state = self._embed(cells, self.shape, None)
 
     @property
     def rows(self) -> int:
@@ -70,16 +70,16 @@ class Contexts:
     @property
     def key_bytes(self) -> int:
         """The size of the KV caches."""
-        return sum(cache.nbytes for cache in self._caches)
+        return sum(part.nbytes for cache in self._caches for part in cache)
 
-    def keys(self, layer: int) -> Tensor:
+    def keys(self, layer: int) -> KVCache:
         """Return the KV cache that queries read in `layer`, counted from 0."""
         while self.depth <= layer:
             # Taken out meanwhile: an interrupted step must not leave a half-changed state in use.
             state, self._state = self._state, None
             if state is None:
                 raise RuntimeError(f"These contexts ended at layer {self.depth}.")
-            self._caches.append(self.network.layers.advance_context(state, self.depth))
+            self._caches.append([self.network.layers.advance_context(state, self.depth)])
             if self.depth < self.network.depth:
                 self._state = state
         return self._caches[layer]
@@ -99,23 +99,28 @@ class Contexts:
         one.shape = replace(self.shape, groups=(Group(1, cells),), lengths=lengths)
         one._encoders = [CellEncoder(*(part[index : index + 1] for part in encoder))]
         # One copy for all layers, since on a GPU each copy is a launch.
-        views = [cache[index * cells : (index + 1) * cells] for cache in self._caches]
-        one._caches = list(torch.stack(views)) if views else []
+        views = [joined(cache)[index * cells : (index + 1) * cells] for cache in self._caches]
+        one._caches = [[cache] for cache in torch.stack(views)] if views else []
         return one
 
     @staticmethod
     def join(batches: Sequence["Contexts"]) -> "Contexts":
-        """Put finished batches of one width, padded length and depth together."""
-        joined = copy.copy(batches[0])
+        """Put finished batches of one width, padded length and depth together.
+
+        Their KV caches are not copied, so this is cheap enough to do for every query.
+        """
+        if len({(batch.shape.groups[0].cells, batch.rows, batch.depth) for batch in batches}) > 1:
+            raise ValueError("Only contexts of one width, padded length and depth can be joined.")
+        together = copy.copy(batches[0])
         encoders = [encoder for batch in batches for encoder in batch._encoders]
-        joined._encoders = [CellEncoder(*map(torch.cat, zip(*encoders, strict=True)))]
-        caches = zip(*(batch._caches for batch in batches), strict=True)
-        joined._caches = list(map(torch.cat, caches))
+        together._encoders = [CellEncoder(*map(torch.cat, zip(*encoders, strict=True)))]
+        by_layer = zip(*(batch._caches for batch in batches), strict=True)
+        together._caches = [list(itertools.chain(*caches)) for caches in by_layer]
         padded = any(batch.shape.lengths is not None for batch in batches)
         lengths = torch.cat([batch._lengths() for batch in batches]) if padded else None
-        group = Group(len(joined._encoders[0].mean), joined.shape.groups[0].cells)
-        joined.shape = BatchShape((group,), joined.rows, lengths)
-        return joined
+        group = Group(len(together._encoders[0].mean), together.shape.groups[0].cells)
+        together.shape = BatchShape((group,), together.rows, lengths)
+        return together
 
     def embed_queries(self, features: Features, lengths: Tensor | None) -> Any:
         """Scale queries as their contexts were scaled, and return their first state."""
@@ -125,11 +130,14 @@ class Contexts:
         if shape.groups != self.shape.groups:
             raise ValueError(f"The queries do not have the shape of their {sum(sizes)} contexts.")
         pairs = zip(self._encoders, groups, strict=True)
-        return self._embed([each.encode(x.to(device, torch.float32)) for each, x in pairs], shape)
+        cells = [encoder.encode(x.to(device, torch.float32)) for encoder, x in pairs]
+        return self._embed(cells, shape, self.shape)
 
-    def _embed(self, cells: list[Tensor], shape: BatchShape) -> Any:
-        network = self.network
-        return network.layers.embed(cells, network.input_matrix, self._offsets, shape, self.shape)
+    def _embed(
+        self, cells: list[Tensor], shape: BatchShape, context_shape: BatchShape | None
+    ) -> Any:
+        layers, matrix = self.network.layers, self.network.input_matrix
+        return layers.embed(cells, matrix, self._offsets, shape, context_shape)
 
     def _lengths(self) -> Tensor:
         if self.shape.lengths is not None:
@@ -155,10 +163,10 @@ class Queries:
 
     def advance_to(self, depth: int, final: bool = False) -> "Queries":
         """Run layers until `depth` are done. After a `final` step only label cells are valid."""
-        for layer in range(self.depth, depth):
-            label_only = final and layer == depth - 1
-            self._layers.advance_queries(self._state, layer, self._contexts.keys(layer), label_only)
-            self.depth = layer + 1
+        if layers := range(self.depth, depth):
+            caches = [self._contexts.keys(layer) for layer in layers]
+            self._layers.advance_queries(self._state, layers, caches, label_only=final)
+            self.depth = depth
         return self
 
     def cells(self) -> Tensor:
@@ -187,7 +195,7 @@ def _batch_shape(
     if lengths is not None:
         if lengths.shape != (contexts,) or lengths.is_floating_point():
             raise ValueError(f"lengths must be {contexts} integers, one for each context.")
-        if ((lengths < shortest) | (lengths > rows)).any():
+        if not all(shortest <= length <= rows for length in lengths.tolist()):
             raise ValueError(f"lengths must lie between {shortest} and the {rows} rows given.")
         lengths = lengths.to(network.runtime.device, torch.int32).contiguous()
     sizes = tuple(Group(len(x), network.cell_count(x.shape[2])) for x in groups)

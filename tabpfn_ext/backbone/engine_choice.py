@@ -65,7 +65,10 @@ def _seconds(layers: Layers, width: int) -> float:
     generator = torch.Generator().manual_seed(0)
     sizes = (1, 1_024, 8, 6), (width, 6), (8, width)
     cells, matrix, offsets = (torch.randn(size, generator=generator) for size in sizes)
-    context, queries = (layers.embed([cells], matrix, [offsets], shape, shape) for _ in range(2))
+    context = layers.embed([cells], matrix, [offsets], shape, None)
+    queries = layers.embed([cells], matrix, [offsets], shape, shape)
     started = time.perf_counter()
-    layers.advance_queries(queries, 0, layers.advance_context(context, 0), label_only=False)
+    layers.advance_queries(
+        queries, range(1), [[layers.advance_context(context, 0)]], label_only=False
+    )
     return time.perf_counter() - started

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
+import torch
 from torch import Tensor
 
 
@@ -40,20 +41,23 @@ class BatchShape:
         return [part.unflatten(0, group) for part, group in zip(parts, self.groups, strict=True)]
 
     def lengths_by_group(self) -> Sequence[Tensor | None]:
-        if self.lengths is None:
-            return [None] * len(self.groups)
+        if self.lengths is None or len(self.groups) == 1:
+            return [self.lengths] * len(self.groups)
         return self.lengths.split([group.contexts for group in self.groups])
 
 
+# One layer's keys and values for the first head, which is the only one that queries read. The
+# first axis runs over the columns of cells, context by context. Joined batches have a part each.
+KVCache = list[Tensor]
 State = TypeVar("State")
 
 
-class Layers(Protocol[State]):
-    """A state holds a batch's activations, in the engine's own layout, and is changed in place.
+def joined(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
-    A KV cache holds one layer's keys and values for the first head, which is the only one that
-    queries read. Its first axis runs over the columns of cells, context by context.
-    """
+
+class Layers(Protocol[State]):
+    """A state holds a batch's activations, in the engine's own layout, and is changed in place."""
 
     name: str
     exact_rows: bool  # a row's result is the same to the bit in a batch of any size
@@ -64,9 +68,12 @@ class Layers(Protocol[State]):
         matrix: Tensor,
         offsets: list[Tensor],
         shape: BatchShape,
-        context_shape: BatchShape,
+        context_shape: BatchShape | None,
     ) -> State:
-        """Make a state from each group's cells (contexts, rows, cells, channels) and offsets."""
+        """Make a state from each group's cells (contexts, rows, cells, channels) and offsets.
+
+        Only queries have a `context_shape`.
+        """
 
     def advance_context(self, state: State, layer: int) -> Tensor:
         """Finish the layer before `layer`, and run `layer` as far as its KV cache, the result.
@@ -74,8 +81,10 @@ class Layers(Protocol[State]):
         The rest of a layer is most of its cost, and is not needed if the queries exit there.
         """
 
-    def advance_queries(self, state: State, layer: int, cache: Tensor, label_only: bool) -> None:
-        """Run a layer. With `label_only`, it is the last, and only label cells are read after."""
+    def advance_queries(
+        self, state: State, layers: range, caches: list[KVCache], label_only: bool
+    ) -> None:
+        """Run layers, each on its cache. With `label_only`, only label cells are read after."""
 
     def read(self, state: State, label_only: bool) -> Tensor:
         """Return the state as (contexts, rows, cells, width) in float32."""

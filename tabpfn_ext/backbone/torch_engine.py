@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tabpfn_ext.backbone import torch_layers
 from tabpfn_ext.backbone.cells import real_rows
-from tabpfn_ext.backbone.layers import BatchShape, Group, LayerWeights
+from tabpfn_ext.backbone.layers import BatchShape, Group, KVCache, LayerWeights, joined
 from tabpfn_ext.backbone.products import InPlaceProducts, fastest_products
 from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.backbone.torch_layers import Matrices
@@ -51,7 +51,7 @@ class TorchLayers:
         matrix: Tensor,
         offsets: list[Tensor],
         shape: BatchShape,
-        context_shape: BatchShape,
+        context_shape: BatchShape | None,
     ) -> TorchState:
         columns = sum(group.contexts * group.cells for group in shape.groups)
         matrix = matrix.to(self._runtime.dtype)
@@ -60,7 +60,7 @@ class TorchLayers:
             channels = its_cells.to(x.dtype).transpose(1, 2).flatten(0, 2)
             torch.mm(channels, matrix.T, out=part.flatten(0, 2))
             part.add_(its_offsets[:, None])
-        return TorchState(shape, x, self._padding_mask(context_shape))
+        return TorchState(shape, x, self._padding_mask(context_shape or shape))
 
     def advance_context(self, state: TorchState, layer: int) -> Tensor:
         if layer:
@@ -71,10 +71,12 @@ class TorchLayers:
         return cache
 
     def advance_queries(
-        self, state: TorchState, layer: int, cache: Tensor, label_only: bool
+        self, state: TorchState, layers: range, caches: list[KVCache], label_only: bool
     ) -> None:
-        step = self._last_query_layer if label_only else self._query_layer
-        (state.x,) = self._run(step, layer, state.shape, state.x, cache, state.mask)
+        for layer, cache in zip(layers, caches, strict=True):
+            is_last = label_only and layer == layers[-1]
+            step = self._last_query_layer if is_last else self._query_layer
+            (state.x,) = self._run(step, layer, state.shape, state.x, joined(cache), state.mask)
         if label_only:
             state.shape = replace(state.shape, groups=(Group(len(state.x), cells=1),))
 
@@ -180,12 +182,8 @@ class TorchLayers:
         masks = torch.zeros_like(real, dtype=self._runtime.dtype).where(real, -torch.inf)
         by_group = zip(masks.split([g.contexts for g in shape.groups]), shape.groups, strict=True)
         per_column = [mask[:, None].expand(*group, -1).flatten(0, 1) for mask, group in by_group]
-        return _joined(per_column)[:, None, None].contiguous()
+        return joined(per_column)[:, None, None].contiguous()
 
 
 def _label_columns(per_column: Tensor, shape: BatchShape) -> Tensor:
-    return _joined([group[:, -1] for group in shape.by_group(per_column)])
-
-
-def _joined(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
+    return joined([group[:, -1] for group in shape.by_group(per_column)])

@@ -218,15 +218,33 @@ def test_the_compiled_engine_equals_stock_and_compiles_only_when_it_loads(monkey
     assert len(traced) == 3
 
 
-def test_the_c_kernel_gives_a_row_the_same_bits_in_any_batch():
-    _, network = both_models(backbone_path("mini"), resolve_runtime("cpu"))
-    if network.layers.name != "native":
-        pytest.skip("the C kernel needs a compiler and an x86-64 CPU")
-    context, labels, queries = (part[None] for part in awkward_task())
+@pytest.mark.parametrize("kernel", ["native", "avx2"], indirect=True)
+@pytest.mark.parametrize("heads", [1, 3])
+def test_the_c_kernel_gives_a_row_the_same_bits_in_any_batch(kernel, heads, tmp_path):
+    """Below 9 queries the kernel folds cells into the idle lanes, in another way for each count."""
+    path = save_checkpoint(tmp_path / "random.ckpt", emsize=16 * heads, nhead=heads, nlayers=2)
+    _, network = both_models(
+        path, resolve_runtime("cpu", "float32" if kernel == "avx2" else "auto")
+    )
+    context, labels, queries = (part[None] for part in awkward_task(queries=32))
+    context, queries = context.repeat(1, 1, 4), queries.repeat(1, 1, 4)  # more cells than lanes
     contexts = Contexts(network, context, labels)
-    together = Queries(contexts, queries).advance_to(12).cells()
-    alone = Queries(contexts, queries[:, 18:19]).advance_to(12).cells()
-    assert torch.equal(alone, together[:, 18:19])
+    together = Queries(contexts, queries).advance_to(2).cells()
+    for count in range(1, 20):
+        few, expected = queries[:, -count:], together[:, -count:]
+        assert torch.equal(Queries(contexts, few).advance_to(1).advance_to(2).cells(), expected)
+        label_cells = Queries(contexts, few).advance_to(2, final=True).label_cells()
+        assert torch.equal(label_cells, expected[:, :, -1])
+
+
+def test_contexts_of_different_shapes_are_not_joined():
+    _, network = both_models(backbone_path("mini"))
+    context, labels, _ = (part[None] for part in awkward_task(rows=40))
+    batches = [
+        Contexts(network, context[:, :rows], labels[:, :rows]).finish(1) for rows in (20, 40)
+    ]
+    with pytest.raises(ValueError, match="can be joined"):
+        Contexts.join(batches)
 
 
 def test_a_context_runs_each_layer_once_and_only_when_asked(monkeypatch):

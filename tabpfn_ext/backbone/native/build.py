@@ -58,7 +58,7 @@ def compiled_library(source: Path, dtype: torch.dtype, target: str = "native") -
         raise EngineUnavailable(f"the C kernel did not compile ({cause})") from error
 
 
-def call(library: ctypes.CDLL, function: str, *arguments: Tensor | int | None) -> int:
+def call(library: ctypes.CDLL, function: str, *arguments: object) -> int:
     raw = [ctypes.c_void_p(a.data_ptr()) if isinstance(a, Tensor) else a for a in arguments]
     return getattr(library, function)(*raw)
 

@@ -1,24 +1,60 @@
 /* The TabPFN v2 layer for x86-64 CPUs; layers.py calls it.
  *
- * Each lane of a vector holds one table row. So norms and softmaxes need no sums across
- * lanes, and a row's result is the same to the bit whichever rows lie beside it.
+ * Each lane of a vector holds one cell of one table row. So norms and softmaxes need no sums
+ * across lanes, and a row's result is the same to the bit whichever rows lie beside it.
  *
  *   state    [context][block of LANES rows][cell][width] vectors
  *   kv       [context][cell][head][block] the block's keys, then its values
  *   cache    the KV cache that queries read: the same, with the first head alone
- *   matrix   [outputs / LANES][inputs / PACK][LANES] words
+ *   weights  [layer] the matrices of LayerWeights, each [outputs / LANES][inputs / PACK][LANES]
+ *
+ * A block of few queries would leave most lanes idle, so it is folded: its vectors are divided
+ * into slots, and neighbouring cells share a vector, one in each slot.
  *
  * Query matrices come scaled by log2(e) / sqrt(head width), so a softmax takes powers of 2.
  */
+#include <omp.h>
+
 #include "lanes.h"
 
 #define KEY_BLOCKS 8 /* per softmax step: their scores stay in the first-level cache */
 
+/* Contexts with the same number of cells, or their queries. The first two fields hold each
+ * context's real rows, or are null if there is no padding. A context's keys are its own rows. */
+typedef struct {
+    const int *lengths, *key_lengths;
+    vec *state;
+    int contexts, rows, key_rows, cells, width, heads, are_queries, threads;
+} batch;
+
+typedef struct {
+    vec *x;
+    int rows; /* the real ones: 0 if the whole block is padding */
+    int slots, slot_lanes;
+} block;
+
+/* Where each matrix begins among a layer's weights, in multiples of width * width. */
+enum { ROW_QKV, ROW_OUT = 3, COLUMN_KV, COLUMN_Q = 6, COLUMN_OUT, UP, DOWN = 12, LAYER = 16 };
+#define MATRIX(name) (weights + name * width * width / PACK)
+
 int lanes(void) { return LANES; }
 
-/* `lengths` holds each context's number of real rows, or is null if there is no padding. */
-INLINE int is_padding(const int *lengths, long context, long block) {
-    return lengths && block * LANES >= lengths[context];
+INLINE int blocks_for(int rows) { return (rows + LANES - 1) / LANES; }
+
+INLINE block block_at(const batch *b, long context, int number) {
+    int rows = (b->lengths ? b->lengths[context] : b->rows) - number * LANES;
+    rows = rows < 0 ? 0 : rows > LANES ? LANES : rows;
+    const int slots = b->are_queries && rows ? LANES / rows : 1;
+    vec *x = b->state + (context * blocks_for(b->rows) + number) * b->cells * b->width;
+    return (block){x, rows, slots, LANES / slots};
+}
+
+/* Copies one slot of `count` vectors, and leaves the other slots of `to` as they are. */
+INLINE void copy_slot(vec *to, int to_slot, const vec *from, int from_slot, int count, block at) {
+    const integers lane = LANE_NUMBERS - to_slot * at.slot_lanes;
+    const integers inside = (lane >= 0) & (lane < at.slot_lanes);
+    for (int i = 0; i < count; i++)
+        to[i] = where(inside, permuted(from[i], lane + from_slot * at.slot_lanes), to[i]);
 }
 
 INLINE void pack(vec *packed, const vec *x, int count) {
@@ -105,101 +141,178 @@ static void attend_within_column(vec *q, const word *kv, int rows, int head_widt
     for (int d = 0; d < head_width; d++) q[d] *= scale;
 }
 
-/* state = matrix @ inputs + offsets, in float32. inputs: [block][cell][channel] vectors. */
-void embed(vec *state, const vec *inputs, const float *matrix, const float *offsets,
-           int blocks, int cells, int channels, int width, int threads) {
-#pragma omp parallel for num_threads(threads)
-    for (long token = 0; token < (long)blocks * cells; token++)
-        for (int w = 0; w < width; w++) {
-            vec sum = splat(offsets[token % cells * width + w]);
-            for (int c = 0; c < channels; c++)
-                sum += inputs[token * channels + c] * matrix[w * channels + c];
-            state[token * width + w] = sum;
-        }
+/* Attention among the cells of a block's rows, for the cells from `first_cell` on. The scratch
+ * space `qkv` has room for a tile past the last cell, whose results are not used. */
+static void mix_row_block(const batch *b, block at, const word *weights, int first_cell, vec *qkv) {
+    const int cells = b->cells, width = b->width, head_width = width / b->heads;
+    const int first = first_cell / at.slots, last = (cells - 1) / at.slots;
+    const int stride = 3 * width + 1; /* odd, so that cells spread over the cache's sets */
+    for (int v = 0; v <= last; v++)
+        linear(qkv + v * stride, at.x + v * width, MATRIX(ROW_QKV), 3 * width, width);
+    /* Every slot attends to every cell, so each cell's key and value are repeated in all slots.
+     * Going backwards overwrites none that is still to be read. */
+    for (int c = cells - 1; at.slots > 1 && c >= 0; c--) {
+        const integers lane = LANE_NUMBERS % at.slot_lanes + c % at.slots * at.slot_lanes;
+        for (int i = width; i < 3 * width; i++)
+            qkv[c * stride + i] = permuted(qkv[c / at.slots * stride + i], lane);
+    }
+    for (vec *head = qkv; head < qkv + width; head += head_width) {
+        const strided keys = {head + width, stride, 1}, values = {head + 2 * width, stride, 1};
+        for (int v = first; v <= last; v += TILE)
+            attend_within_row((strided){head + v * stride, stride, 1}, keys, values, cells,
+                              head_width, qkv + (cells + TILE) * stride);
+    }
+    for (int v = first; v <= last; v++)
+        add_and_norm(at.x + v * width, qkv + v * stride, MATRIX(ROW_OUT), width, width);
 }
 
-/* Attention among each row's cells, for the cells from `first_cell` on. For a context, `kv` and
- * `cache` receive the keys and values of the attention that follows; for queries they are null.
- * Returns 0, or 1 when memory ran out. */
-int mix_rows(vec *state, vec *kv, vec *cache, const int *lengths, const word *qkv_matrix,
-             const word *out_matrix, const word *kv_matrix, int contexts, int blocks, int cells,
-             int first_cell, int width, int heads, int threads) {
-    const int head_width = width / heads, words = head_width / PACK;
-    const int stride = 3 * width + 1; /* odd, so that cells spread over the cache's sets */
-    const size_t scratch_size = (size_t)(cells + TILE) * (stride + TILE) * sizeof(vec);
-    int failed = 0;
-#pragma omp parallel num_threads(threads) reduction(| : failed)
-    {
-        unsigned control = _mm_getcsr();
-        _mm_setcsr(control | FLUSH_DENORMALS);
-        vec *qkv = aligned_alloc(sizeof(vec), scratch_size), projected[2 * width];
-        failed = !qkv;
-        /* The last tile reads past the last cell, and must find finite numbers there. */
-        if (qkv) memset(qkv + cells * stride, 0, TILE * stride * sizeof(vec));
-#pragma omp for schedule(dynamic)
-        for (long task = 0; task < (long)contexts * blocks; task++) {
-            if (failed || is_padding(lengths, task / blocks, task % blocks)) continue;
-            vec *x = state + task * cells * width;
-            for (int c = 0; c < cells; c++)
-                linear(qkv + c * stride, x + c * width, qkv_matrix, 3 * width, width);
-            for (vec *head = qkv; head < qkv + width; head += head_width) {
-                const strided keys = {head + width, stride, 1};
-                const strided values = {head + 2 * width, stride, 1};
-                for (int c = first_cell; c < cells; c += TILE)
-                    attend_within_row((strided){head + c * stride, stride, 1}, keys, values, cells,
-                                      head_width, qkv + (cells + TILE) * stride);
-            }
-            for (int c = first_cell; c < cells; c++) {
-                add_and_norm(x + c * width, qkv + c * stride, out_matrix, width, width);
-                if (!kv) continue;
-                linear(projected, x + c * width, kv_matrix, 2 * width, width);
-                const long column = task / blocks * cells + c, block = task % blocks;
-                for (int h = 0; h < heads; h++) {
-                    vec *to = kv + ((column * heads + h) * blocks + block) * 2 * words;
-                    pack(to, projected + h * head_width, head_width);
-                    for (int d = 0; d < words; d++)
-                        to[words + d] = pack_lanes(projected + width + h * head_width + d * PACK);
-                    if (h == 0)
-                        memcpy(cache + (column * blocks + block) * 2 * words, to,
-                               2 * words * sizeof(vec));
-                }
-            }
+/* Writes the keys and values of one cell of a context's block, for the attention that follows. */
+static void project_kv(const batch *b, const vec *x, const word *weights, vec *kv, vec *cache) {
+    const int width = b->width, head_width = width / b->heads, words = head_width / PACK;
+    vec projected[2 * width];
+    linear(projected, x, MATRIX(COLUMN_KV), 2 * width, width);
+    for (int h = 0; h < b->heads; h++) {
+        vec *to = kv + (long)h * blocks_for(b->rows) * 2 * words;
+        pack(to, projected + h * head_width, head_width);
+        for (int d = 0; d < words; d++)
+            to[words + d] = pack_lanes(projected + width + h * head_width + d * PACK);
+    }
+    memcpy(cache, kv, 2 * words * sizeof(vec));
+}
+
+/* Attention to the context's rows and then the MLP, for the cells that share a vector with `cell`
+ * and do not come before it. `columns` has the address of each cell's keys and values. */
+static void mix_column_block(const batch *b, block at, const word *weights, int cell,
+                             const word *const *columns, int key_rows) {
+    const int width = b->width, head_width = width / b->heads, v = cell / at.slots;
+    const long head_words = (long)blocks_for(b->key_rows) * 2 * head_width / PACK * LANES;
+    vec *x = at.x + v * width, hidden[4 * width], q[head_width];
+    memset(q, 0, sizeof q);
+    linear(hidden, x, MATRIX(COLUMN_Q), width, width);
+    /* All heads of a query read the same keys, so in a folded block they take a slot each. */
+    for (; cell < b->cells && cell / at.slots == v; cell++)
+        for (int h = 0; h < b->heads; h += at.slots) {
+            const int together = h + at.slots < b->heads ? at.slots : b->heads - h;
+            for (int s = 0; s < together; s++)
+                copy_slot(q, s, hidden + (h + s) * head_width, cell % at.slots, head_width, at);
+            const word *kv = columns[cell] + (b->are_queries ? 0 : h * head_words);
+            attend_within_column(q, kv, key_rows, head_width);
+            for (int s = 0; s < together; s++)
+                copy_slot(hidden + (h + s) * head_width, cell % at.slots, q, s, head_width, at);
         }
-        free(qkv);
+    add_and_norm(x, hidden, MATRIX(COLUMN_OUT), width, width);
+    linear(hidden, x, MATRIX(UP), 4 * width, width);
+    for (int i = 0; i < 4 * width; i++) hidden[i] = gelu(hidden[i]);
+    add_and_norm(x, hidden, MATRIX(DOWN), width, 4 * width);
+}
+
+/* The vectors of scratch space that one thread needs. */
+int scratch_vectors(const batch *b) { return (b->cells + TILE) * (3 * b->width + 1 + TILE); }
+
+/* The first step of a layer, shared out among the threads. Only contexts have `kv` and `cache`. */
+static void mix_rows(const batch *b, const word *weights, int first_cell, vec *scratch, vec *kv,
+                     vec *cache) {
+    const int blocks = blocks_for(b->rows), block_vectors = 2 * b->width / b->heads / PACK;
+    scratch += (long)omp_get_thread_num() * scratch_vectors(b);
+#pragma omp for schedule(dynamic)
+    for (long task = 0; task < (long)b->contexts * blocks; task++) {
+        const long context = task / blocks, number = task % blocks;
+        const block at = block_at(b, context, number);
+        if (!at.rows) continue;
+        mix_row_block(b, at, weights, first_cell, scratch);
+        for (int c = 0; kv && c < b->cells; c++) {
+            const long column = (context * b->cells + c) * blocks;
+            project_kv(b, at.x + c * b->width, weights,
+                       kv + (column * b->heads + number) * block_vectors,
+                       cache + (column + number) * block_vectors);
+        }
+    }
+}
+
+/* The rest of a layer. It goes column by column, whose keys then stay in the processor's cache. */
+static void mix_columns(const batch *b, const word *weights, int first_cell,
+                        const word *const *columns) {
+    const int blocks = blocks_for(b->rows), active = b->cells - first_cell;
+#pragma omp for schedule(dynamic, 2)
+    for (long task = 0; task < (long)b->contexts * active * blocks; task++) {
+        const long context = task / blocks / active, cell = first_cell + task / blocks % active;
+        const block at = block_at(b, context, task % blocks);
+        if (at.rows && (cell == first_cell || cell % at.slots == 0))
+            mix_column_block(b, at, weights, cell, columns + context * b->cells,
+                             b->key_lengths ? b->key_lengths[context] : b->key_rows);
+    }
+}
+
+/* ---- Entry points. ---- */
+
+/* state = matrix @ inputs + offsets, in float32. inputs: [context][row][cell][channel]. */
+void embed(const batch *b, const float *inputs, int channels, const float *matrix,
+           const float *offsets) {
+    const int blocks = blocks_for(b->rows), cells = b->cells, width = b->width;
+#pragma omp parallel for num_threads(b->threads)
+    for (long task = 0; task < (long)b->contexts * blocks; task++) {
+        const block at = block_at(b, task / blocks, task % blocks);
+        const long first_row = task / blocks * b->rows + task % blocks * LANES;
+        for (int c = 0; at.rows && c < cells; c++) {
+            vec values[channels], sums[width], *x = at.x + c / at.slots * width;
+            memset(values, 0, sizeof values);
+            for (int row = 0; row < at.rows; row++)
+                for (int i = 0; i < channels; i++)
+                    values[i][row] = inputs[((first_row + row) * cells + c) * channels + i];
+            for (int w = 0; w < width; w++) {
+                sums[w] = splat(offsets[c * width + w]);
+                for (int i = 0; i < channels; i++) sums[w] += values[i] * matrix[w * channels + i];
+            }
+            copy_slot(x, c % at.slots, sums, 0, width, at);
+        }
+    }
+}
+
+/* Finishes the layer before `layer`, from the `kv` whose addresses `columns` holds, and runs
+ * `layer` as far as its own `kv` and `cache`. */
+void advance_context(const batch *b, const word *weights, vec *scratch, int layer,
+                     const word *const *columns, vec *kv, vec *cache) {
+    const long layer_words = LAYER * b->width * b->width / PACK;
+#pragma omp parallel num_threads(b->threads)
+    {
+        const unsigned control = _mm_getcsr();
+        _mm_setcsr(control | FLUSH_DENORMALS);
+        if (layer) mix_columns(b, weights + (layer - 1) * layer_words, 0, columns);
+        mix_rows(b, weights + layer * layer_words, 0, scratch, kv, cache);
         _mm_setcsr(control);
     }
-    return failed;
 }
 
-/* Attention to the context's rows, then the MLP, for the cells from `first_cell` on.
- * With `kv_heads` = 1 all heads read the same keys and values, as queries do. */
-void mix_columns(vec *state, const word *kv, const int *lengths, const int *key_lengths,
-                 const word *query_matrix, const word *out_matrix, const word *up, const word *down,
-                 int contexts, int blocks, int cells, int first_cell, int width, int heads,
-                 int kv_heads, int key_rows, int threads) {
-    const int head_width = width / heads, active = cells - first_cell;
-    const long head_words = (long)(key_rows + LANES - 1) / LANES * 2 * head_width / PACK * LANES;
-#pragma omp parallel num_threads(threads)
+/* Runs the layers from `start` up to `stop`; with `label_only`, the last for label cells alone.
+ * `caches` holds addresses, [layer from `start`][context][cell]. */
+void advance_queries(const batch *b, const word *weights, vec *scratch, int start, int stop,
+                     const word *const *caches, int label_only) {
+    const long layer_words = LAYER * b->width * b->width / PACK, columns = b->contexts * b->cells;
+#pragma omp parallel num_threads(b->threads)
     {
-        unsigned control = _mm_getcsr();
+        const unsigned control = _mm_getcsr();
         _mm_setcsr(control | FLUSH_DENORMALS);
-        vec hidden[4 * width];
-#pragma omp for schedule(dynamic, 2)
-        for (long task = 0; task < (long)contexts * active * blocks; task++) {
-            long context = task / blocks / active, cell = first_cell + task / blocks % active;
-            if (is_padding(lengths, context, task % blocks)) continue;
-            vec *x = state + ((context * blocks + task % blocks) * cells + cell) * width;
-            linear(hidden, x, query_matrix, width, width);
-            for (int h = 0; h < heads; h++) {
-                long head = (context * cells + cell) * kv_heads + h % kv_heads;
-                attend_within_column(hidden + h * head_width, kv + head * head_words,
-                                     key_lengths ? key_lengths[context] : key_rows, head_width);
-            }
-            add_and_norm(x, hidden, out_matrix, width, width);
-            linear(hidden, x, up, 4 * width, width);
-            for (int i = 0; i < 4 * width; i++) hidden[i] = gelu(hidden[i]);
-            add_and_norm(x, hidden, down, width, 4 * width);
+        for (int layer = start; layer < stop; layer++) {
+            const int first_cell = label_only && layer == stop - 1 ? b->cells - 1 : 0;
+            const word *own = weights + layer * layer_words;
+            mix_rows(b, own, first_cell, scratch, NULL, NULL);
+            mix_columns(b, own, first_cell, caches + (layer - start) * columns);
         }
         _mm_setcsr(control);
+    }
+}
+
+/* Copies the real rows to `out`, [context][row][cell from `first_cell` on][width]. */
+void read_cells(const batch *b, int first_cell, float *out) {
+    const int width = b->width, count = b->cells - first_cell;
+#pragma omp parallel for num_threads(b->threads)
+    for (long row = 0; row < (long)b->contexts * b->rows; row++) {
+        const block at = block_at(b, row / b->rows, row % b->rows / LANES);
+        const int lane = row % b->rows % LANES;
+        for (int c = first_cell; lane < at.rows && c < b->cells; c++) {
+            const float *from = (word *)(at.x + c / at.slots * width) + c % at.slots * at.slot_lanes;
+            float *to = out + (row * count + c - first_cell) * width;
+            for (int w = 0; w < width; w++) to[w] = from[w * LANES + lane];
+        }
     }
 }

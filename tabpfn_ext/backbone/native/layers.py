@@ -1,14 +1,16 @@
 """The native engine: calls into `layers.c`, which describes the layouts used here."""
 
+import array
+import ctypes
+import itertools
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from tabpfn_ext.backbone.layers import BatchShape, LayerWeights
+from tabpfn_ext.backbone.layers import BatchShape, KVCache, LayerWeights
 from tabpfn_ext.backbone.native import build
 from tabpfn_ext.backbone.runtime import Runtime
 
@@ -26,18 +28,27 @@ def with_scaled_queries(weights: LayerWeights, heads: int) -> LayerWeights:
     )
 
 
+class _Batch(ctypes.Structure):
+    """The kernel's `batch`."""
+
+    _POINTERS = "lengths", "key_lengths", "state"
+    _SIZES = "contexts", "rows", "key_rows", "cells", "width", "heads", "are_queries", "threads"
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in _POINTERS),
+        *((name, ctypes.c_int) for name in _SIZES),
+    )
+
+
 @dataclass
 class _GroupState:
-    x: Tensor  # (contexts, blocks of rows, cells, width, lanes)
-    lengths: Tensor | None
-    context_lengths: Tensor | None
+    batch: _Batch
+    tensors: tuple[Tensor | None, ...]  # keeps alive what `batch` points to
     kv: Tensor = field(init=False)  # a context's keys and values for all heads, of its last layer
 
 
 @dataclass
 class NativeState:
     shape: BatchShape
-    context_rows: int
     groups: list[_GroupState]
 
 
@@ -55,7 +66,7 @@ class NativeLayers:
         self._lanes = self._library.lanes()
         self._heads = heads
         self._dtype = runtime.dtype
-        self._weights = [self._arrange(layer) for layer in weights]
+        self._weights = torch.stack([self._arrange(layer) for layer in weights])
 
     def embed(
         self,
@@ -63,35 +74,49 @@ class NativeLayers:
         matrix: Tensor,
         offsets: list[Tensor],
         shape: BatchShape,
-        context_shape: BatchShape,
+        context_shape: BatchShape | None,
     ) -> NativeState:
-        embedded = (self._embed(c, matrix, o) for c, o in zip(cells, offsets, strict=True))
-        lengths = shape.lengths_by_group(), context_shape.lengths_by_group()
-        return NativeState(shape, context_shape.rows, list(map(_GroupState, embedded, *lengths)))
+        keys, state = context_shape or shape, NativeState(shape, [])
+        lengths = zip(shape.lengths_by_group(), keys.lengths_by_group(), strict=True)
+        for inputs, its_offsets, its_lengths in zip(cells, offsets, lengths, strict=True):
+            contexts, rows, count, channels = inputs.shape
+            x = inputs.new_empty(contexts, self._blocks(rows), count, self._width, self._lanes)
+            tensors = *its_lengths, x
+            pointers = (None if tensor is None else tensor.data_ptr() for tensor in tensors)
+            sizes = contexts, rows, keys.rows, count, self._width, self._heads
+            group = _GroupState(_Batch(*pointers, *sizes, context_shape is not None), tensors)
+            self._call("embed", group, inputs.contiguous(), channels, matrix, its_offsets)
+            state.groups.append(group)
+        return state
 
     def advance_context(self, state: NativeState, layer: int) -> Tensor:
         columns = sum(contexts * cells for contexts, cells in state.shape.groups)
-        head = state.groups[0].x.shape[1], 2 * self._width // self._heads * self._lanes
-        cache = torch.empty(columns, 1, *head, dtype=self._dtype)
+        head = self._blocks(state.shape.rows), 2 * self._width // self._heads * self._lanes
+        cache = torch.empty(columns, *head, dtype=self._dtype)
         for group, its_cache in zip(state.groups, state.shape.by_group(cache), strict=True):
-            if layer:
-                self._mix_columns(group, layer - 1, group.kv, state.context_rows, label_only=False)
-            else:
-                group.kv = cache.new_empty(*its_cache.shape[:2], self._heads, *head)
-            self._mix_rows(group, layer, group.kv, its_cache, label_only=False)
+            if not layer:
+                group.kv = cache.new_empty(math.prod(its_cache.shape[:2]), self._heads, *head)
+            addresses = _column_addresses([[group.kv]])
+            self._advance("advance_context", group, layer, addresses, group.kv, its_cache)
         return cache
 
     def advance_queries(
-        self, state: NativeState, layer: int, cache: Tensor, label_only: bool
+        self, state: NativeState, layers: range, caches: list[KVCache], label_only: bool
     ) -> None:
-        for group, kv in zip(state.groups, state.shape.by_group(cache), strict=True):
-            self._mix_rows(group, layer, None, None, label_only)
-            self._mix_columns(group, layer, kv, state.context_rows, label_only)
+        columns = [contexts * cells for contexts, cells in state.shape.groups]
+        by_group = _column_addresses(caches).split(columns, dim=1)
+        for group, addresses in zip(state.groups, by_group, strict=True):
+            arguments = layers.start, layers.stop, addresses.contiguous(), label_only
+            self._advance("advance_queries", group, *arguments)
 
     def read(self, state: NativeState, label_only: bool) -> Tensor:
-        parts = [group.x[:, :, -1:] if label_only else group.x for group in state.groups]
-        by_row = torch.cat([part.permute(0, 1, 4, 2, 3) for part in parts])
-        return by_row.flatten(1, 2)[:, : state.shape.rows]
+        contexts = [group.contexts for group in state.shape.groups]
+        (cells,) = {1 if label_only else group.cells for group in state.shape.groups}
+        size = sum(contexts), state.shape.rows, cells, self._width
+        result = torch.zeros(size, dtype=torch.float32)
+        for group, part in zip(state.groups, result.split(contexts), strict=True):
+            self._call("read_cells", group, group.batch.cells - cells, part)
+        return result
 
     def bytes_per_cell(self, context: bool) -> int:
         state = self._width * 4
@@ -100,47 +125,28 @@ class NativeLayers:
         kv_heads = len(self._weights) + self._heads  # one for each layer, and all for the last
         return state + 2 * kv_heads * self._width // self._heads * self._dtype.itemsize
 
-    def _embed(self, cells: Tensor, matrix: Tensor, offsets: Tensor) -> Tensor:
-        padded = F.pad(cells.float(), (0, 0, 0, 0, 0, -cells.shape[1] % self._lanes))
-        inputs = padded.unflatten(1, (-1, self._lanes)).permute(0, 1, 3, 4, 2).contiguous()
-        contexts, blocks, count, channels, lanes = inputs.shape
-        x = inputs.new_empty(contexts, blocks, count, self._width, lanes)
-        shape = contexts * blocks, count, channels, self._width
-        self._call("embed", x, inputs, matrix.contiguous(), offsets.contiguous(), *shape)
-        return x
+    def _advance(self, function: str, group: _GroupState, *arguments: Tensor | int) -> None:
+        vectors = self._library.scratch_vectors(ctypes.byref(group.batch))
+        scratch = torch.empty(torch.get_num_threads(), vectors, self._lanes, dtype=torch.float32)
+        self._call(function, group, self._weights, scratch, *arguments)
 
-    def _mix_rows(
-        self,
-        group: _GroupState,
-        layer: int,
-        kv: Tensor | None,
-        cache: Tensor | None,
-        label_only: bool,
-    ) -> None:
-        weights = self._weights[layer]
-        matrices = weights.row_qkv, weights.row_out, weights.column_kv
-        shape = self._shape(group.x, label_only)
-        if self._call("mix_rows", group.x, kv, cache, group.lengths, *matrices, *shape):
-            raise MemoryError("No memory is left for the attention among a row's cells.")
+    def _call(self, function: str, group: _GroupState, *arguments: Tensor | int) -> None:
+        group.batch.threads = torch.get_num_threads()
+        build.call(self._library, function, ctypes.byref(group.batch), *arguments)
 
-    def _mix_columns(
-        self, group: _GroupState, layer: int, kv: Tensor, context_rows: int, label_only: bool
-    ) -> None:
-        weights = self._weights[layer]
-        matrices = weights.column_q, weights.column_out, weights.up, weights.down
-        lengths = group.lengths, group.context_lengths
-        shape = *self._shape(group.x, label_only), kv.shape[2], context_rows
-        self._call("mix_columns", group.x, kv.contiguous(), *lengths, *matrices, *shape)
+    def _blocks(self, rows: int) -> int:
+        return -(-rows // self._lanes)
 
-    def _shape(self, x: Tensor, label_only: bool) -> tuple[int, ...]:
-        contexts, blocks, cells = x.shape[:3]
-        return contexts, blocks, cells, cells - 1 if label_only else 0, self._width, self._heads
-
-    def _call(self, function: str, *arguments: Tensor | int | None) -> int:
-        return build.call(self._library, function, *arguments, torch.get_num_threads())
-
-    def _arrange(self, weights: LayerWeights) -> LayerWeights:
+    def _arrange(self, weights: LayerWeights) -> Tensor:
         scaled = with_scaled_queries(weights, self._heads)
         pack = 4 // self._dtype.itemsize
         tiles = (m.reshape(-1, self._lanes, m.shape[1] // pack, pack) for m in scaled)
-        return LayerWeights(*(t.transpose(1, 2).to(self._dtype).contiguous() for t in tiles))
+        return torch.cat([tile.transpose(1, 2).flatten() for tile in tiles]).to(self._dtype)
+
+
+def _column_addresses(caches: list[KVCache]) -> Tensor:
+    """(layers, columns): the kernel reads each column where it lies, so parts are not copied."""
+    size, addresses = caches[0][0][0].nbytes, array.array("q")
+    for part in itertools.chain(*caches):
+        addresses.extend(range(part.data_ptr(), part.data_ptr() + part.nbytes, size))
+    return torch.frombuffer(addresses, dtype=torch.int64).view(len(caches), -1)

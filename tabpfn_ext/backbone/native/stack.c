@@ -209,18 +209,13 @@ static void mix_column(const layer *l, kv_block *context, long column) {
     }
 }
 
-INLINE vec where_positive(vec x, vec then, vec otherwise) {
-    __auto_type mask = x > 0;
-    return (vec)((mask & (__typeof__(mask))then) | (~mask & (__typeof__(mask))otherwise));
-}
-
 static void mlp_backward(const layer *l, long column, int group) {
     const int count = 4 * l->s.width;
     line hidden[count], derivative[count], *gradient = gradient_of(l, column, group);
     linear(hidden, TAPED(AFTER_COLUMN), l->up);
     for (int i = 0; i < count; i++) EACH_PART(h) {
         vec x = hidden[i][h], tail = 0.5f / inverse_tails(larger(x, -x));
-        vec cdf = where_positive(x, 1 - tail, tail);
+        vec cdf = where(x > 0, 1 - tail, tail);
         hidden[i][h] = x * cdf;
         derivative[i][h] = cdf + 0.39894228f * x * power_of_two(x * x * (-0.5f / LN2));
     }

@@ -11,9 +11,13 @@
 #ifdef __AVX512DQ__
 #define LANES 16
 #define SIMD(name) _mm512_##name
+#define LANE_NUMBERS ((integers){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+#define permuted(x, lanes) _mm512_permutexvar_ps((__m512i)(lanes), x)
 #elif defined(__AVX2__) && defined(__FMA__)
 #define LANES 8
 #define SIMD(name) _mm256_##name
+#define LANE_NUMBERS ((integers){0, 1, 2, 3, 4, 5, 6, 7})
+#define permuted(x, lanes) _mm256_permutevar8x32_ps(x, (__m256i)(lanes))
 #else
 #error "needs AVX2 or AVX-512"
 #endif
@@ -23,10 +27,14 @@
 #define FLUSH_DENORMALS 0x8040 /* control bits: tiny numbers, which are slow, count as 0 */
 
 typedef float vec __attribute__((vector_size(4 * LANES), may_alias));
+typedef int integers __attribute__((vector_size(4 * LANES)));
 typedef float word __attribute__((may_alias));
 
 INLINE vec splat(float x) { return SIMD(set1_ps)(x); }
 INLINE vec larger(vec a, vec b) { return SIMD(max_ps)(a, b); }
+INLINE vec where(integers mask, vec then, vec otherwise) {
+    return (vec)((mask & (integers)then) | (~mask & (integers)otherwise));
+}
 
 #ifdef BFLOAT16
 #define PACK 2
