@@ -20,7 +20,7 @@ from amlb.results import save_predictions
 from amlb.utils import Namespace
 
 from tabpfn_ext.amlb.environment import worker_python
-from tabpfn_ext.amlb.host_dataset import read_fingerprint, read_fold, read_labels
+from tabpfn_ext.amlb.host_dataset import read_fold, read_labels, read_our_fold
 from tabpfn_ext.harness.definitions import BOTH_TYPES, Job
 from tabpfn_ext.harness.workers.process import Worker, WorkerError, available_cores
 from tabpfn_ext.results.columns import FORMAT_VERSION, problem_of
@@ -91,7 +91,10 @@ def run(dataset: Any, config: Any) -> dict[str, Any]:
     if isinstance(_next_fold, WorkerError):
         raise _next_fold
     task, job = _next_fold.task, _next_fold.job
-    outcome = _next_fold.worker.run_fold(job, read_fold(dataset), config.job_timeout_seconds)
+    fold, fingerprint = (
+        read_our_fold(dataset) if _has_fold_files(task) else (read_fold(dataset), "")
+    )
+    outcome = _next_fold.worker.run_fold(job, fold, config.job_timeout_seconds)
     if outcome.log:
         log.info("%s", outcome.log)
     if outcome.error:
@@ -110,6 +113,7 @@ def run(dataset: Any, config: Any) -> dict[str, Any]:
     columns = run_identity(**job.columns) | outcome.columns
     columns |= {
         "benchmark": task.benchmark.benchmark_name,
+        "data_fingerprint": fingerprint,
         "training_duration": outcome.columns["fit_seconds"],
         "predict_duration": outcome.columns["predict_seconds"],
         "models_count": outcome.columns.get("n_estimators", 1),
@@ -119,8 +123,6 @@ def run(dataset: Any, config: Any) -> dict[str, Any]:
         # AMLB counts hyperthreads as cores. One thread on each physical core is the same machine,
         # so the row gets AMLB's count, and its times compare with those of AMLB's frameworks.
         columns["cores"] = max(columns["cores"], config.cores)
-    if _has_fold_files(task):
-        columns["data_fingerprint"] = read_fingerprint(dataset)
     if config.type_ == "multiclass":
         with suppress(ValueError):  # a fold with one class has none
             columns["auc_ovr"] = auc_ovr(truth, answers)

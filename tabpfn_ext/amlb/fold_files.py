@@ -1,6 +1,11 @@
-"""The pre-split ARFF files through which AMLB reads a table."""
+"""A table's folds as files: pre-split ARFF for AMLB, and beside it what our workers take.
+
+ARFF has no dates and no groups, and AMLB changes the names of columns and levels. So our adapters
+read the folds just as our own runner makes them, and both hosts give the same predictions.
+"""
 
 import hashlib
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,13 +15,14 @@ import pandas as pd
 from arff import encode_string
 from filelock import FileLock
 
-from tabpfn_ext.amlb.host_dataset import DATE_SUFFIX
+from tabpfn_ext.amlb.host_dataset import FEATURES_FILE, ROWS_FILE
 from tabpfn_ext.datasets.dataset import Dataset
 from tabpfn_ext.datasets.tasks import TaskSpec
-from tabpfn_ext.files import replacing
+from tabpfn_ext.files import replacing, write_text
+from tabpfn_ext.harness.workers.protocol import Fold, pack_frame
 
-FORMAT_VERSION = 1  # part of the key: raise it when the files' content changes
-FOLD_FILE = re.compile(r"[0-9a-f]{16}_(train|test)_\d+\.arff")
+FORMAT_VERSION = 2  # part of the key: raise it when the files' content changes
+FOLD_FILE = re.compile(r"[0-9a-f]{16}_((train|test)_\d+\.arff|rows_\d+\.json|features\.arrow)")
 MISSING = "?"
 
 
@@ -32,31 +38,37 @@ def fold_folder(spec: TaskSpec, input_dir: Path) -> Path:
 
 
 def write_fold_files(spec: TaskSpec, table: Dataset, input_dir: Path) -> Path:
-    """Make the task's folder hold this table's folds and no others, and return it.
-
-    Each file's `@relation` is its fold's fingerprint. Files already in place are kept.
-    """
+    """Make the task's folder hold this table's folds and no others, and return it."""
     folder = fold_folder(spec, input_dir)
     fingerprints = [table.fingerprint(fold) for fold in range(table.n_folds)]
-    key = hashlib.sha256(f"{FORMAT_VERSION}{fingerprints}".encode()).hexdigest()[:16]
-    wanted = {
-        folder / f"{key}_{part}_{fold}.arff": (fold, side)
-        for fold in range(table.n_folds)
-        for side, part in enumerate(("train", "test"))
-    }
+    groups = None if table.groups is None else table.groups.tolist()
+    content = f"{FORMAT_VERSION}{fingerprints}{list(table.features)}{groups}"
+    key = hashlib.sha256(content.encode()).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(f".{folder.name}.lock")):
-        for path in set(folder.iterdir()) - wanted.keys():
-            if FOLD_FILE.fullmatch(path.name) or path.suffix == ".partial":
+        for path in folder.iterdir():
+            is_outdated = FOLD_FILE.fullmatch(path.name) and not path.name.startswith(key)
+            if is_outdated or path.suffix == ".partial":
                 path.unlink()
-        if absent := [path for path in wanted if not path.exists()]:
-            header, lines = _as_arff(table)
-            for path in absent:
-                fold, side = wanted[path]
-                with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-                    file.write(f"@relation {fingerprints[fold]}\n{header}@data\n")
-                    file.writelines(lines[row] for row in table.split(fold)[side])
+        if len(list(folder.glob(f"{key}_*"))) < 3 * table.n_folds + 1:
+            _write(table, folder, key)
     return folder
+
+
+def _write(table: Dataset, folder: Path, key: str) -> None:
+    """Write the features once, and three files for each fold."""
+    features = pack_frame(table.features)
+    with replacing(folder / FEATURES_FILE.format(key=key)) as scratch:
+        scratch.write_bytes(features)
+    header, lines = _as_arff(table)
+    for fold in range(table.n_folds):
+        fingerprint = table.fingerprint(fold)
+        record = {"fingerprint": fingerprint, "rows": Fold.of(table, fold, features).rows}
+        write_text(folder / ROWS_FILE.format(key=key, fold=fold), json.dumps(record))
+        for part, rows in zip(("train", "test"), table.split(fold), strict=True):
+            text = "".join(lines[row] for row in rows)
+            file = folder / f"{key}_{part}_{fold}.arff"
+            write_text(file, f"@relation {fingerprint}\n{header}@data\n{text}")
 
 
 def _as_arff(table: Dataset) -> tuple[str, list[str]]:
@@ -66,7 +78,7 @@ def _as_arff(table: Dataset) -> tuple[str, list[str]]:
         _numbered(list(table.features)), table.features.items(), strict=True
     ):
         kind, cells = _as_cells(column)
-        header += f"@attribute {name}{DATE_SUFFIX if column.dtype.kind == 'M' else ''} {kind}\n"
+        header += f"@attribute {name} {kind}\n"
         columns.append(cells)
     if classes := _numbered(table.classes):
         kind, cells = f"{{{','.join(classes)}}}", np.array(classes, dtype=object)[table.labels]

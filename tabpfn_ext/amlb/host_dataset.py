@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,21 @@ import pandas as pd
 
 from tabpfn_ext.harness.workers.protocol import Fold, pack_frame
 
-DATE_SUFFIX = ".date"  # marks dates in fold files: AMLB's ARFF reader has no such type
+# The files that stand beside AMLB's own, {key}_train_{fold}.arff and {key}_test_{fold}.arff.
+FEATURES_FILE, ROWS_FILE = "{key}_features.arrow", "{key}_rows_{fold}.json"
+
+
+def read_our_fold(dataset: Any) -> tuple[Fold, str]:
+    """Return a fold of one of our own tables, and its fingerprint."""
+    train_file = Path(dataset.train.path)
+    key, _, fold = train_file.stem.split("_")
+    features = train_file.with_name(FEATURES_FILE.format(key=key)).read_bytes()
+    record = json.loads(train_file.with_name(ROWS_FILE.format(key=key, fold=fold)).read_bytes())
+    return Fold(features, **record["rows"]), record["fingerprint"]
 
 
 def read_fold(dataset: Any) -> Fold:
+    """Return a fold of a table that AMLB has loaded itself, from OpenML or from a user's files."""
     train, test = dataset.train.X, dataset.test.X
     columns = {
         str(feature.name): _column(feature, train.iloc[:, position], test.iloc[:, position])
@@ -37,12 +49,6 @@ def read_labels(dataset: Any, split: Any) -> np.ndarray:
     return dataset.target.label_encoder.transform(split.y.iloc[:, 0]).astype(int).ravel()
 
 
-def read_fingerprint(dataset: Any) -> str:
-    """Return the fingerprint with which one of our fold files begins."""
-    with Path(dataset.train.path).open(encoding="utf-8") as file:
-        return file.readline().split()[-1]
-
-
 def _is_regression(dataset: Any) -> bool:
     return dataset.type.name == "regression"
 
@@ -52,7 +58,7 @@ def _column(feature: Any, train: pd.Series, test: pd.Series) -> pd.Series:
     values = pd.Series(np.concatenate([train.to_numpy(object), test.to_numpy(object)]))
     if feature.is_numerical():
         return pd.to_numeric(values).astype(np.float64)
-    if feature.data_type == "datetime" or str(feature.name).endswith(DATE_SUFFIX):
+    if feature.data_type == "datetime":
         dates = values.where(values.notna(), None).to_numpy().astype("datetime64[us]")
         return pd.Series(dates.astype(object), dtype=object)  # pandas 1 has only nanoseconds
     texts = values.map(str, na_action="ignore")

@@ -31,9 +31,7 @@ class Unit:
 
     def model_input(self) -> Fold:
         assert self.table
-        train, test = self.table.split(self.fold)
-        labels = self.table.labels[train].tolist()
-        return Fold(self.features, train.tolist(), test.tolist(), labels, len(self.table.classes))
+        return Fold.of(self.table, self.fold, self.features)
 
     def truth(self) -> np.ndarray:
         return self.table.labels[self.table.split(self.fold)[1]] if self.table else np.empty(0)

@@ -31,19 +31,40 @@ def test_both_hosts_give_the_same_rows_and_predictions(amlb, both_types, out, in
         np.testing.assert_allclose(*(file.iloc[:, :2] for file in files), atol=1e-6, rtol=1e-6)
 
 
-def test_a_plugins_model_sees_the_same_table_from_one_worker(amlb, suite, out):
+def seen(logs):
+    lines = (line for log in logs for line in log.read_text().splitlines())
+    return [json.loads(line.partition("seen:")[2]) for line in lines if "seen:" in line]
+
+
+def test_a_plugins_model_sees_the_same_table_and_groups_from_one_worker(
+    amlb, suite, mixed_table, out
+):
+    mixed_table.assign(shop=[f"shop {n % 30}" for n in range(120)]).to_parquet("mixed.parquet")
+    with Path(suite).open("a") as file:
+        file.write("  group: shop\n")
     invoke("prepare", "-t", "iris", "-o", "input")
     amlb("Spy", suite, "test")
-    run("Spy", suite, "-f", 0)
-
-    def seen(logs):
-        lines = (line for log in logs for line in log.read_text().splitlines())
-        return [json.loads(line.partition("seen:")[2]) for line in lines if "seen:" in line]
+    run("Spy", suite, "test", "-f", 0)
 
     first, second = seen(Path("amlb").glob("*/logs/*[0-9].log"))
     (ours,) = seen(out.glob("*/logs/*.log"))
     assert "category" in first["kinds"] and first["pid"] == second["pid"] and is_gone(first["pid"])
-    assert (first["kinds"], first["first_row"]) == (ours["kinds"], ours["first_row"])
+    assert len(set(ours["groups"])) == len(ours["groups"]) / 4
+    for name in ("columns", "kinds", "first_row", "groups"):
+        assert first[name] == ours[name]
+
+
+def test_a_table_that_amlb_loads_itself_gives_the_same_scores(amlb, suite, out):
+    invoke("prepare", suite, "-o", "input")
+    Path("plain.yaml").write_text(
+        "- {name: mixed, dataset: {path: '{input}/mixed', target: target, type: binary}}\n"
+    )
+    theirs = amlb("Spy", "plain.yaml", "test")
+    run("Spy", suite, "-f", 0, 1)
+
+    pd.testing.assert_series_equal(theirs["logloss"], results(out)["logloss"], atol=1e-5)
+    first, _ = seen(Path("amlb").glob("*/logs/*[0-9].log"))
+    assert {"float64", "category"} < set(first["kinds"]) and theirs["data_fingerprint"].isna().all()
 
 
 def test_faults_missing_tables_and_other_types_give_failure_rows(amlb, faults, suite):

@@ -148,7 +148,8 @@ def test_fold_files_of_another_table_are_replaced(tmp_path):
     write_fold_files(iris, build(FRAME), tmp_path)
     smaller = build(FRAME[:6])
     folder = write_fold_files(iris, smaller, tmp_path)
-    assert len(list(folder.iterdir())) == 2 * smaller.n_folds == 6
+    assert len({file.name[:16] for file in folder.iterdir()}) == 1
+    assert len(list(folder.glob("*.arff"))) == 2 * smaller.n_folds == 6
     assert read_fold(folder, "test", 2)["relation"] == smaller.fingerprint(2)
     with pytest.raises(ValueError, match="below"):
         write_fold_files(replace(iris, fold_dir="{input}/../x"), smaller, tmp_path)

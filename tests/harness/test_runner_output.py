@@ -253,7 +253,9 @@ def test_group_time_and_drop_reach_the_folds(out, in_process):
     assert set(table["shop"][tested]).isdisjoint(table["shop"][~tested])
     seen = json.loads(next(out.glob("grouped/*/logs/*.log")).read_text().removeprefix("seen:"))
     assert seen["kinds"] == ["float64", "float64"]
+    assert metrics.adjusted_rand_score(seen["groups"], table["shop"][~tested]) == 1
 
     tested = test_rows("timed", "--time", "when")
     seen = json.loads(next(out.glob("timed/*/logs/*.log")).read_text().removeprefix("seen:"))
     assert seen["labels"] == (table["when"] < table["when"][tested].min()).sum()
+    assert seen["groups"] is None

@@ -65,10 +65,12 @@ class Spy(Centroids):
         super().__init__(job.seed, pause=job.params.get("pause", 0))
         self.job = job
 
-    def fit(self, X, y):
+    def fit(self, X, y, groups=None):
         seen = {
+            "groups": None if groups is None else groups.tolist(),
             "kinds": [str(kind) for kind in X.dtypes],
-            "first_row": [str(value) for value in X.select_dtypes(exclude="category").iloc[0]],
+            "first_row": [str(value) for value in X.iloc[0]],
+            "columns": list(X),
             "labels": len(y),
             "pid": os.getpid(),
             "threads": os.environ.get("OMP_NUM_THREADS"),  # only a real worker process has it

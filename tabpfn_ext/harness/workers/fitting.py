@@ -1,13 +1,13 @@
 """Building a framework's model, fitting it on one fold, and checking its answers."""
 
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import has_fit_parameter
 
 from tabpfn_ext.harness.definitions import Framework, Job
-from tabpfn_ext.harness.timing import Synchronize, fit_and_predict
+from tabpfn_ext.harness.timing import Synchronize, timed
 from tabpfn_ext.harness.workers.protocol import Fold
 from tabpfn_ext.results.columns import DETAIL_COLUMNS
 
@@ -27,7 +27,7 @@ def fit_model(
 ) -> None:
     """Fit a model, with the rows' groups if it, or a pipeline's last step, takes them."""
     prefix, estimator = _last_step(model)
-    takes_groups = groups is not None and has_fit_parameter(estimator, "groups")
+    takes_groups = groups is not None and "groups" in signature(estimator.fit).parameters
     model.fit(features, labels, **({f"{prefix}groups": groups} if takes_groups else {}))
 
 
@@ -45,24 +45,27 @@ def run_fold(
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """Return the test rows' answers, and the fold's result columns."""
     train, test = (features.take(rows).reset_index(drop=True) for rows in (fold.train, fold.test))
+    groups = None if fold.train_groups is None else np.array(fold.train_groups)
+    labels = np.array(fold.train_labels, float)
     if fold.n_classes:
         # A rare class may be missing from training, and some libraries refuse gaps in the labels.
         seen_classes, labels = np.unique(fold.train_labels, return_inverse=True)
-        done = fit_and_predict(synchronize, model, train, labels, test)
+    fit_seconds, _ = timed(synchronize, fit_model, model, train, labels, groups)
+    predict = model.predict_proba if fold.n_classes else model.predict
+    predict_seconds, predicted = timed(synchronize, predict, test)
+    if fold.n_classes:
         answers = np.zeros((len(test), fold.n_classes))
-        answers[:, seen_classes] = checked_probabilities(done.answers, len(test), len(seen_classes))
+        answers[:, seen_classes] = checked_probabilities(predicted, len(test), len(seen_classes))
     else:
-        done = fit_and_predict(synchronize, model, train, np.array(fold.train_labels, float), test)
-        answers = checked_estimates(done.answers, len(test))
-    times = {"fit_seconds": done.fit_seconds, "predict_seconds": done.predict_seconds}
+        answers = checked_estimates(predicted, len(test))
+    times = {"fit_seconds": fit_seconds, "predict_seconds": predict_seconds}
     return answers, times | run_details(model)
 
 
 def run_details(model: Any) -> dict[str, Any]:
     """Return the result columns that a fitted model, or a pipeline's last step, reports."""
-    if not hasattr(model, "run_details"):
-        return run_details(model.steps[-1][1]) if hasattr(model, "steps") else {}
-    details = model.run_details()
+    reporter = model if hasattr(model, "run_details") else _last_step(model)[1]
+    details = reporter.run_details() if hasattr(reporter, "run_details") else {}
     return {name: np.asarray(details[name]).item() for name in DETAIL_COLUMNS if name in details}
 
 

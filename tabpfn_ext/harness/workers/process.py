@@ -92,9 +92,8 @@ class Worker:
                 **self.load(job).hardware,
                 "precision": "",
             }  # the model reports what it used
-            rows = {name: value for name, value in vars(fold).items() if name != "features"}
             started = time.perf_counter()
-            reply = self.request("fold", fold.features, timeout, job=self._pack(job), **rows)
+            reply = self.request("fold", fold.features, timeout, job=self._pack(job), **fold.rows)
         except WorkerError as error:
             return Outcome([], hardware, time.perf_counter() - started, str(error), error.log)
         return Outcome(

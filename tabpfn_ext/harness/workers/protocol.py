@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
+    from tabpfn_ext.datasets.dataset import Dataset
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -29,6 +31,20 @@ class Fold:
     test: list[int]
     train_labels: list[int] | list[float]  # class positions, or the targets of a regression
     n_classes: int  # 0 for regression
+    train_groups: list[int] | None = None  # each row's entity, if test rows are of other entities
+
+    @classmethod
+    def of(cls, table: Dataset, fold: int, features: bytes) -> Fold:
+        """Return one of a table's folds. `features` are its own, packed once for all of them."""
+        train, test = table.split(fold)
+        labels = table.labels[train].tolist()
+        groups = None if table.groups is None else table.groups[train].tolist()
+        return cls(features, train.tolist(), test.tolist(), labels, len(table.classes), groups)
+
+    @property
+    def rows(self) -> dict[str, Any]:
+        """Every field but the features. These travel as JSON."""
+        return {name: value for name, value in vars(self).items() if name != "features"}
 
 
 class Loaded(NamedTuple):
