@@ -5,20 +5,25 @@ AMLB imports adapters too, and has no torch, so heavy imports happen inside the 
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from tabpfn_ext.harness import memory
 from tabpfn_ext.harness.definitions import Framework, Hardware, Job, Prepared
+
+if TYPE_CHECKING:
+    from tabpfn_ext.backbone.runtime import Runtime
 
 
 def with_backbone(framework: Framework, *, heads: bool = True, engine: str = "") -> Framework:
     """Connect a framework that builds one of our estimators, alone or in a pipeline, to the run.
 
-    The estimator gets the run's backbone, exit heads, device and seed. It is warmed up outside any
-    timing, and result rows identify its weights and engine.
+    The estimator gets the run's backbone, exit heads, device and seed, and its time limit unless
+    it has one. It is warmed up outside any timing, and result rows identify its weights and engine.
 
     Pass `heads=False` if the estimator could exit early but never does, and name an `engine` if
     the layers do not run on ours.
@@ -45,7 +50,14 @@ def _build(framework: Framework, job: Job) -> Any:
     for estimator in _our_estimators(model):
         accepted = settings.keys() & estimator.get_params(deep=False)
         estimator.set_params(**{name: settings[name] for name in accepted})
+        if _follows_the_time_limit(estimator):
+            estimator.set_params(time_limit=job.time_limit)
     return model
+
+
+def _follows_the_time_limit(estimator: Any) -> bool:
+    params = estimator.get_params(deep=False)
+    return "time_limit" in params and params["time_limit"] is None
 
 
 def _prepare(framework: Framework, may_exit: bool, job: Job) -> Prepared:
@@ -54,8 +66,9 @@ def _prepare(framework: Framework, may_exit: bool, job: Job) -> Prepared:
     from tabpfn_ext.early_exit.store import ensure_heads
 
     # Building comes first, so that a mistyped param does not wait for a download or for training.
-    estimators = [each.get_params() for each in _our_estimators(_build(framework, job))]
-    exiting = [each for each in estimators if "heads" in each and each.get("early_exit", True)]
+    estimators = _our_estimators(_build(framework, job))
+    params = [each.get_params() for each in estimators]
+    exiting = [each for each in params if "heads" in each and each.get("early_exit", True)]
     backbone = resolve_backbone(
         job.backbone, "regression" if job.is_regression else "classification"
     )
@@ -66,6 +79,8 @@ def _prepare(framework: Framework, may_exit: bool, job: Job) -> Prepared:
         heads = ensure_heads(backbone.path, _device(job), exiting[0]["heads"])
         files["heads"] = str(heads.path)
         columns |= {"heads_sha256": heads.sha256, "heads_tasks": heads.tasks}
+    if job.max_runtime_seconds and any(map(_follows_the_time_limit, estimators)):
+        columns["max_runtime_seconds"] = job.max_runtime_seconds  # since it changes the model
     return Prepared(files, columns)
 
 
@@ -87,14 +102,27 @@ def _load(framework: Framework, engine: str, job: Job) -> Hardware:
     if network.engine_note and not engine:
         warnings.warn(network.engine_note, stacklevel=1)
     runtime = network.runtime
-    return Hardware(
-        runtime.device.type,
-        runtime.device_name,
-        runtime.precision,
-        devices,
-        runtime.synchronize,
-        engine or network.layers.name,
+    return replace(
+        hardware_of(runtime),
+        precision=runtime.precision,
+        count=devices,
+        engine=engine or network.layers.name,
     )
+
+
+def hardware_of(runtime: Runtime) -> Hardware:
+    """Describe a torch device, with the means to time it and to measure its memory."""
+    import torch
+
+    def take_peak_mb() -> float:
+        peak = torch.cuda.max_memory_allocated(runtime.device)
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats(runtime.device)
+        memory.take_peak_mb()  # which hands the host's freed memory back too
+        return peak / 2**20 or math.nan  # none means that a library other than torch holds it
+
+    hardware = Hardware(runtime.device.type, runtime.device_name, synchronize=runtime.synchronize)
+    return replace(hardware, take_peak_mb=take_peak_mb) if hardware.device == "cuda" else hardware
 
 
 def _our_estimators(model: Any) -> list[Any]:

@@ -22,7 +22,8 @@ from amlb.utils import Namespace
 from tabpfn_ext.amlb.environment import worker_python
 from tabpfn_ext.amlb.host_dataset import read_fold, read_labels, read_our_fold
 from tabpfn_ext.harness.definitions import BOTH_TYPES, Job
-from tabpfn_ext.harness.workers.process import Worker, WorkerError, available_cores
+from tabpfn_ext.harness.workers.process import WorkerError, available_cores
+from tabpfn_ext.harness.workers.worker import Worker
 from tabpfn_ext.results.columns import FORMAT_VERSION, problem_of
 from tabpfn_ext.results.identity import run_identity
 from tabpfn_ext.results.metrics import auc_ovr
@@ -42,7 +43,7 @@ class _Ready:
 
 
 _amlb_task_setup = BenchmarkTask.setup
-_prepared: dict[tuple[str, str], Job] = {}  # by framework and type of task
+_prepared: dict[tuple, Job] = {}  # by framework, type of task and time limit
 _next_fold: _Ready | WorkerError
 
 
@@ -52,7 +53,7 @@ def setup(framework: str) -> None:
     with closing(Worker(available_cores(), python=worker_python())) as worker:
         for task_type in BOTH_TYPES:
             try:
-                _prepared_job(worker, framework, task_type)
+                _prepared_job(worker, framework, task_type, None)
                 return
             except WorkerError as error:
                 errors.append(error)
@@ -73,7 +74,8 @@ def before_fold(task: BenchmarkTask) -> None:
     worker = _worker(min(task.task_config.cores, cores) if task.task_config.cores > 0 else cores)
     if _has_fold_files(task):
         suite = str(Path(task.benchmark.benchmark_path).absolute())
-        if failure := _write_fold_files(worker, suite, task._task_def.dataset.path):
+        framework = task.benchmark.framework_name
+        if failure := _write_fold_files(worker, framework, suite, task._task_def.dataset.path):
             # AMLB needs no more than this of a dataset to get as far as `run`.
             kind = DatasetType[task._task_def.dataset["type"] or "binary"]
             task._dataset = SimpleNamespace(type=kind, release=lambda: None)
@@ -91,9 +93,10 @@ def run(dataset: Any, config: Any) -> dict[str, Any]:
     if isinstance(_next_fold, WorkerError):
         raise _next_fold
     task, job = _next_fold.task, _next_fold.job
-    fold, fingerprint = (
-        read_our_fold(dataset) if _has_fold_files(task) else (read_fold(dataset), "")
-    )
+    if _has_fold_files(task):
+        fold, fingerprint = read_our_fold(dataset)
+    else:
+        fold, fingerprint = read_fold(dataset), ""
     outcome = _next_fold.worker.run_fold(job, fold, config.job_timeout_seconds)
     if outcome.log:
         log.info("%s", outcome.log)
@@ -140,7 +143,8 @@ def _loaded_job(worker: Worker, task: BenchmarkTask) -> Job:
     task_type = task._dataset.type.name
     if task_type == "timeseries":
         raise WorkerError("ValueError: forecasting time series is not supported.")
-    job = _prepared_job(worker, task.benchmark.framework_name, problem_of(task_type))
+    seconds = task.task_config.max_runtime_seconds
+    job = _prepared_job(worker, task.benchmark.framework_name, problem_of(task_type), seconds)
     needs_gpu = task.benchmark.constraint_name == "gpu" and job.device == "auto"
     job = replace(job, device="cuda" if needs_gpu else job.device, seed=task.task_config.seed or 0)
     hardware, notes = worker.load(job)
@@ -150,18 +154,19 @@ def _loaded_job(worker: Worker, task: BenchmarkTask) -> Job:
     return job
 
 
-def _prepared_job(worker: Worker, framework: str, task_type: str) -> Job:
+def _prepared_job(worker: Worker, framework: str, task_type: str, seconds: int | None) -> Job:
     """Return the framework's job with its files, which are decided once for each type of task."""
-    if (framework, task_type) not in _prepared:
+    key = framework, task_type, seconds
+    if key not in _prepared:
         definition, _ = resources.get().framework_definition(framework)
         given = Namespace.dict(resources.config()["f"] or Namespace())
         backbone, device = given.pop("backbone", "auto"), given.pop("device", "auto")
-        params = {**definition.params, **given}
-        job, notes = worker.prepare(Job(framework, params, 0, backbone, device, type=task_type))
-        _prepared[framework, task_type] = job
+        job = Job(framework, {**definition.params, **given}, 0, backbone, device, type=task_type)
+        job, notes = worker.prepare(replace(job, max_runtime_seconds=seconds))
+        _prepared[key] = job
         for note in [*notes, f"{framework} is ready for {task_type}. {job.columns or ''}"]:
             _say_once(note)
-    return _prepared[framework, task_type]
+    return _prepared[key]
 
 
 @cache
@@ -174,12 +179,12 @@ def _has_fold_files(task: BenchmarkTask) -> bool:
 
 
 @cache
-def _write_fold_files(worker: Worker, suite: str, fold_dir: str) -> WorkerError | None:
-    input_dir = resources.config().input_dir
+def _write_fold_files(
+    worker: Worker, framework: str, suite: str, fold_dir: str
+) -> WorkerError | None:
+    arguments = {"suite": suite, "fold_dir": fold_dir, "input_dir": resources.config().input_dir}
     try:
-        worker.request(
-            "call", function=FOLD_WRITER, suite=suite, fold_dir=fold_dir, input_dir=input_dir
-        )
+        worker.request(framework, "call", function=FOLD_WRITER, **arguments)
     except WorkerError as error:
         return error
     return None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tabpfn_ext.harness import memory
 from tabpfn_ext.machine import processor_name
 from tabpfn_ext.results.columns import CLASSIFICATION, REGRESSION
 
@@ -28,6 +29,8 @@ class Job:
     worker: int = 0  # this worker's position among the machine's `workers`
     workers: int = 1
     type: str = CLASSIFICATION  # or REGRESSION
+    max_runtime_seconds: int | None = None  # for each fold
+    time_limit: float | None = None  # the part of those that is for `fit`, once the fold is known
 
     @property
     def is_regression(self) -> bool:
@@ -56,6 +59,8 @@ class Hardware:
     count: int = 1  # the machine's workers take turns among so many devices
     synchronize: Callable[[], None] = lambda: None  # waits for queued work; ends each timing
     engine: str = ""  # which implementation runs the network, where there are several
+    # Returns the device's peak memory since the last call, and hands freed memory back.
+    take_peak_mb: Callable[[], float] = memory.take_peak_mb
 
 
 @dataclass(frozen=True)

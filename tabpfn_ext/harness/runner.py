@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing
-from itertools import groupby
 from typing import Any, Protocol
 
 from tabpfn_ext.datasets.benchmarks import TaskSpec
@@ -83,7 +82,11 @@ class Runner:
         return ray_pool(request.ray_address, request.workers, cores, request.devices != {"cpu"})
 
     def _perform_all(self, runs: list[Run], pool: Pool) -> None:
-        plan = list(self._plan(runs))
+        plan = [
+            (task, own)
+            for task in self._tasks
+            if (own := [run for run in runs if run.job.type == self._types[task.name]])
+        ]
         self._display.start(sum(len(own) * len(self._request.folds_of(task)) for task, own in plan))
         backlog = (unit for task, own in plan for unit in self._units_left(task, own))
         with closing(schedule(backlog, pool.workers, self._perform)) as results:
@@ -91,14 +94,6 @@ class Runner:
                 if result:
                     self._record(*result)
                 self._scoreboards.write_if_due()
-
-    def _plan(self, runs: list[Run]) -> Iterator[tuple[TaskSpec, list[Run]]]:
-        """Pair tasks with runs, one framework after another: a change of it costs a new process."""
-        for _, group in groupby(runs, lambda run: run.job.framework):
-            own = list(group)
-            for task in self._tasks:
-                if of_type := [run for run in own if run.job.type == self._types[task.name]]:
-                    yield task, of_type
 
     def _units_left(self, task: TaskSpec, runs: list[Run]) -> Iterator[Unit]:
         for unit in self._units(task, runs):
@@ -121,7 +116,13 @@ class Runner:
             self._display.skip(len(absent) * len(runs))
         features = pack_frame(table.features)
         present = [fold for fold in folds if fold not in absent]
-        return [Unit(run, task, fold, table, features) for fold in present for run in runs]
+        # The runs take turns on each fold, forwards and backwards, so that a change in the
+        # machine's load falls on all of them alike.
+        return [
+            Unit(run, task, fold, table, features)
+            for fold in present
+            for run in (reversed(runs) if fold % 2 else runs)
+        ]
 
     def _perform(self, worker: FoldRunner, unit: Unit) -> Outcome:
         return worker.run_fold(unit.run.job, unit.model_input(), self._request.timeout)

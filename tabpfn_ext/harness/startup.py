@@ -52,8 +52,7 @@ class Startup:
         for variant in self._request.variants:
             for task_type in self._tasks:
                 self._remember(self._job(variant, task_type).backbone, variant, task_type)
-        # Backwards, so that the process of the first framework stays up for its folds.
-        return [self._start(variant, pool) for variant in reversed(self._request.variants)][::-1]
+        return [self._start(variant, pool) for variant in self._request.variants]
 
     def _start(self, variant: Variant, pool: Pool) -> Started:
         """A variant that refuses one type of task, as a classifier's weights do, skips those."""
@@ -106,6 +105,7 @@ class Startup:
             device = "cuda"
         return replace(
             variant.job(task_type, self._request.seeds[0]),
+            max_runtime_seconds=self._request.constraint.max_runtime_seconds,
             backbone=backbone if variant.backbone == "auto" else variant.backbone,
             device=device if variant.device == "auto" else variant.device,
         )

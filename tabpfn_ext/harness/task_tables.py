@@ -1,4 +1,4 @@
-"""The tables of a run. Each framework goes through all of them, so recent ones are kept."""
+"""The tables of a run. Those that were loaded to learn their type are kept, if they fit."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -37,6 +37,7 @@ EXTRA_COLUMNS = (
     *("backbone", "backbone_sha256", "benchmark", "cores", "data_fingerprint", "device"),
     *("device_name", "engine", "fit_seconds", "format_version", "heads_sha256", "heads_tasks"),
     *("package_version", "predict_seconds", "unit", "workers"),
+    *("cpu_seconds", "max_runtime_seconds", "peak_memory_mb"),
 )
 RESERVED_COLUMNS = (*AMLB_COLUMNS, *METRIC_COLUMNS, *EXTRA_COLUMNS)
 

@@ -167,11 +167,15 @@ def main():
         framework_name=arguments.framework,
         constraint_name=arguments.constraint,
     )
-    timeout, rows = 2 * overrides.get("t.max_runtime_seconds", 600), []
+    constraint = read_yaml(Path(arguments.u, "benchmarks", "constraints.yaml"))[
+        arguments.constraint
+    ]
+    seconds, rows = overrides.get("t.max_runtime_seconds", constraint["max_runtime_seconds"]), []
     for entry in read_yaml(arguments.benchmark):
         task_def = Namespace(**entry | {"dataset": Namespace(**entry["dataset"])})
         for fold in arguments.f:
-            config = Namespace(fold=fold, seed=user["seed"], cores=-1, job_timeout_seconds=timeout)
+            config = Namespace(fold=fold, seed=user["seed"], cores=-1, max_runtime_seconds=seconds)
+            config.job_timeout_seconds = 2 * seconds
             task = BenchmarkTask(benchmark, task_def, config)
             rows.append(run_fold(adapter, task, session / "predictions" / task_def.name))
     with Path(arguments.o, "results.csv").open("w", newline="") as file:

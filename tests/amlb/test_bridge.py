@@ -50,7 +50,8 @@ def test_a_plugins_model_sees_the_same_table_and_groups_from_one_worker(
     (ours,) = seen(out.glob("*/logs/*.log"))
     assert "category" in first["kinds"] and first["pid"] == second["pid"] and is_gone(first["pid"])
     assert len(set(ours["groups"])) == len(ours["groups"]) / 4
-    for name in ("columns", "kinds", "first_row", "groups"):
+    assert ours["time_limit"] == pytest.approx(600 * len(ours["groups"]) / 120)
+    for name in ("columns", "kinds", "first_row", "groups", "time_limit"):
         assert first[name] == ours[name]
 
 
@@ -59,12 +60,13 @@ def test_a_table_that_amlb_loads_itself_gives_the_same_scores(amlb, suite, out):
     Path("plain.yaml").write_text(
         "- {name: mixed, dataset: {path: '{input}/mixed', target: target, type: binary}}\n"
     )
-    theirs = amlb("Spy", "plain.yaml", "test")
+    theirs = amlb("Spy", "plain.yaml", "default")
     run("Spy", suite, "-f", 0, 1)
 
     pd.testing.assert_series_equal(theirs["logloss"], results(out)["logloss"], atol=1e-5)
     first, _ = seen(Path("amlb").glob("*/logs/*[0-9].log"))
     assert {"float64", "category"} < set(first["kinds"]) and theirs["data_fingerprint"].isna().all()
+    assert first["time_limit"] is None
 
 
 def test_faults_missing_tables_and_other_types_give_failure_rows(amlb, faults, suite):

@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from harness.harness_support import InProcessWorker, install_plugin
+from harness.harness_support import InThisProcess, install_plugin
 
-from tabpfn_ext.harness.workers import pool
+from tabpfn_ext.harness.workers import worker
 
 
 @pytest.fixture(scope="session")
@@ -32,7 +32,7 @@ def out(tmp_path):
 @pytest.fixture
 def in_process(monkeypatch):
     """Runs the worker's side in the test's own process, which saves importing torch each time."""
-    monkeypatch.setattr(pool, "Worker", InProcessWorker)
+    monkeypatch.setattr(worker, "Process", InThisProcess)
 
 
 @pytest.fixture

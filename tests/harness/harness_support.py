@@ -13,16 +13,16 @@ import psutil
 from click.testing import CliRunner
 
 from tabpfn_ext.cli import main
-from tabpfn_ext.harness.workers.process import Worker, WorkerError
+from tabpfn_ext.harness.workers.process import Process, WorkerError
 from tabpfn_ext.harness.workers.service import Operations, answer
 
 ROOT = Path(__file__).parents[2]
 STABLE = ["framework", "task", "fold", "result", "logloss", "acc", "seed", "data_fingerprint"]
 
 
-class InProcessWorker(Worker):
-    def __init__(self, *share):
-        super().__init__(*share)
+class InThisProcess(Process):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
         self._operations = Operations()
 
     def request(self, op, blob=b"", timeout=None, **arguments):

@@ -108,3 +108,17 @@ def test_a_plugins_pipeline_gets_the_runs_backbone_heads_and_seed():
     assert params["backbone"] == str(tabpfn_ext.backbone_path("mini"))
     assert params["heads"] == prepared.files["heads"]
     assert params["random_state"] == 7 and params["progress"] is False
+
+
+class Hurried(tabpfn_ext.SubsampledTabPFNClassifier):
+    def __init__(self, time_limit=None):
+        super().__init__()
+        self.time_limit = time_limit
+
+
+@pytest.mark.parametrize(("own", "used", "recorded"), [(None, 54, 60), (5, 5, None)])
+def test_the_runs_time_limit_is_used_and_recorded_unless_the_user_gave_one(own, used, recorded):
+    framework = with_backbone(Framework("Mine", lambda job: Hurried(own)))
+    job = Job("Mine", backbone="mini", max_runtime_seconds=60)
+    assert framework.prepare(job).columns.get("max_runtime_seconds") == recorded
+    assert framework.build(replace(job, time_limit=54)).time_limit == used

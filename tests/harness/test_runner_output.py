@@ -190,21 +190,6 @@ def test_traceback_shows_where_an_error_came_from_even_in_a_worker(in_process):
 
 
 @pytest.mark.slow
-def test_each_framework_gets_one_fresh_process_and_notes_are_said_once(out, tmp_path, monkeypatch):
-    (tmp_path / "small").write_text("small")
-    monkeypatch.setenv("TOY_WEIGHTS", str(tmp_path / "small"))
-    output = run("Weighted,Weighted2", "-t", "iris", "wine", "-f", 0, 1)
-
-    def processes(name):
-        logs = list(out.glob(f"{name}.*/logs/*.log"))
-        assert len(logs) == 4
-        return {json.loads(log.read_text().removeprefix("seen:"))["pid"] for log in logs}
-
-    (first,), (second,) = processes("weighted"), processes("weighted2")
-    assert first != second and output.count("auto means small today") == 1
-
-
-@pytest.mark.slow
 def test_several_frameworks_end_in_a_ranking_of_this_run_alone(in_process):
     assert "Ranking" not in run("Spy", "-t", "iris", "-f", 0)
     output = run("Centroids,Either", "-t", "iris", "-f", 0, 1, "-Xf.Centroids.noise=50")

@@ -9,8 +9,9 @@ from harness.harness_support import ROOT, is_gone, start, wait_until
 
 from tabpfn_ext.harness.definitions import Framework, Job
 from tabpfn_ext.harness.workers.fitting import build_model
-from tabpfn_ext.harness.workers.process import Worker, WorkerError
+from tabpfn_ext.harness.workers.process import WorkerError
 from tabpfn_ext.harness.workers.protocol import Fold, pack_frame, unpack_frame
+from tabpfn_ext.harness.workers.worker import Worker
 
 FEATURES = pack_frame(pd.DataFrame({"x": [0.0, 1, 10, 11, 0.5, 10.5]}))
 FOLD = Fold(FEATURES, train=[0, 1, 2, 3], test=[4, 5], train_labels=[0, 0, 2, 2], n_classes=3)
@@ -65,9 +66,10 @@ def test_a_classifier_without_probabilities_is_refused():
 
 def test_what_amlb_imports_is_valid_in_python_3_9():
     names = ["__init__", "adapters", "files", "machine", "tables/scores", "harness/definitions"]
+    names += ["harness/memory"]
     names += [f"amlb/{name}" for name in ("bridge", "host_dataset", "environment")]
     names += [f"results/{name}" for name in ("columns", "identity", "metrics", "outcome")]
-    names += ["harness/workers/process", "harness/workers/protocol"]
+    names += ["harness/workers/process", "harness/workers/protocol", "harness/workers/worker"]
     files = [ROOT / "tabpfn_ext" / f"{name}.py" for name in names]
     for file in [*files, *ROOT.glob("frameworks/**/*.py")]:
         source = file.read_text()

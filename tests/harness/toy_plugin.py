@@ -1,6 +1,7 @@
 """Frameworks that cost nothing, or that fail on request. They import neither torch nor sklearn."""
 
 import ctypes
+import fcntl
 import json
 import os
 import signal
@@ -49,6 +50,8 @@ class Faulty(Centroids):
                 os.kill(os.getpid(), signal.SIGKILL)
             case "memory":
                 np.empty(2**60, dtype=np.uint8)
+            case "hoard":
+                np.ones(400 * 2**20, dtype=np.uint8)
             case "hang":
                 script.with_suffix(".hanging").touch()
                 ctypes.PyDLL(None).sleep(600)  # holds the GIL, as native code may
@@ -72,12 +75,30 @@ class Spy(Centroids):
             "first_row": [str(value) for value in X.iloc[0]],
             "columns": list(X),
             "labels": len(y),
+            "time_limit": self.job.time_limit,
             "pid": os.getpid(),
+            "moment": time.time(),
             "threads": os.environ.get("OMP_NUM_THREADS"),  # only a real worker process has it
             "params": repr(self.job.params),
             "files": {path: Path(path).read_text() for path in self.job.files.values()},
         }
         print("seen:", json.dumps(seen))
+        return super().fit(X, y)
+
+
+class Exclusive(Spy):
+    """Needs a device that only one process can hold, and holds it for as long as that lives."""
+
+    device = None
+
+    def fit(self, X, y):
+        if not Exclusive.device:
+            file = Path("device").open("w")  # noqa: SIM115
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise RuntimeError("the device is busy") from None
+            Exclusive.device = file
         return super().fit(X, y)
 
 
@@ -115,6 +136,8 @@ def register_frameworks():
         Framework("Either", build_either, types=BOTH_TYPES),
         Framework("Faulty", lambda job: Faulty(job.seed)),
         Framework("Spy", Spy),
+        Framework("Exclusive", Exclusive),
+        Framework("Exclusive2", Exclusive),
         Framework("Weighted", Spy, prepare=find_weights),
         Framework("Weighted2", Spy, prepare=find_weights),
     ]

@@ -1,6 +1,7 @@
 """Building a framework's model, fitting it on one fold, and checking its answers."""
 
 from inspect import signature
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,20 @@ def run_fold(
     if fold.n_classes:
         # A rare class may be missing from training, and some libraries refuse gaps in the labels.
         seen_classes, labels = np.unique(fold.train_labels, return_inverse=True)
+    cpu_before = process_time()
     fit_seconds, _ = timed(synchronize, fit_model, model, train, labels, groups)
     predict = model.predict_proba if fold.n_classes else model.predict
     predict_seconds, predicted = timed(synchronize, predict, test)
+    times = {
+        "fit_seconds": fit_seconds,
+        "predict_seconds": predict_seconds,
+        "cpu_seconds": process_time() - cpu_before,
+    }
     if fold.n_classes:
         answers = np.zeros((len(test), fold.n_classes))
         answers[:, seen_classes] = checked_probabilities(predicted, len(test), len(seen_classes))
     else:
         answers = checked_estimates(predicted, len(test))
-    times = {"fit_seconds": fit_seconds, "predict_seconds": predict_seconds}
     return answers, times | run_details(model)
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from tabpfn_ext.harness.definitions import Job
-from tabpfn_ext.harness.workers.process import Worker, available_cores
+from tabpfn_ext.harness.workers.process import available_cores
 from tabpfn_ext.harness.workers.protocol import Fold, Loaded
+from tabpfn_ext.harness.workers.worker import Worker
 from tabpfn_ext.results.outcome import Outcome
 
 

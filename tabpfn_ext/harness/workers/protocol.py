@@ -1,7 +1,7 @@
 """What travels between a host and a worker: JSON and Arrow, which any two Pythons share.
 
 A request is `{"op": name, **arguments}` and a blob. A reply is
-`{"value": ..., "notes": [text]}` or `{"error": text, "is_refusal": bool, "retire": bool}`.
+`{"value": ..., "notes": [text]}` or `{"error": text, "is_refusal": bool, "may_lack_memory": bool}`.
 Both hold what a fold printed under `"log"`.
 """
 
@@ -40,6 +40,10 @@ class Fold:
         labels = table.labels[train].tolist()
         groups = None if table.groups is None else table.groups[train].tolist()
         return cls(features, train.tolist(), test.tolist(), labels, len(table.classes), groups)
+
+    def seconds_to_fit(self, seconds: float | None) -> float | None:
+        """Leave prediction its share of the fold's time: a row costs it no more than in fitting."""
+        return seconds and seconds * len(self.train) / (len(self.train) + len(self.test))
 
     @property
     def rows(self) -> dict[str, Any]:

@@ -10,9 +10,10 @@ from typing import Any
 
 from tabpfn_ext.harness.definitions import Job
 from tabpfn_ext.harness.workers.pool import Pool, WorkerLost
-from tabpfn_ext.harness.workers.process import POLL_SECONDS, Worker, WorkerError, available_cores
+from tabpfn_ext.harness.workers.process import POLL_SECONDS, WorkerError, available_cores
 from tabpfn_ext.harness.workers.protocol import Fold, Loaded
 from tabpfn_ext.harness.workers.ray_cluster import connected
+from tabpfn_ext.harness.workers.worker import Worker
 from tabpfn_ext.results.outcome import Outcome
 
 
@@ -115,7 +116,7 @@ def ray_pool(
     address: str, size: int | None, max_cores: int | None, use_gpus: bool
 ) -> Iterator[Pool]:
     """Divide the cluster among `size` workers: by default one per GPU, or else one per node."""
-    local = Worker(available_cores())  # made first, to inherit none of Ray's variables
+    local = Worker(available_cores(), keeps_idle=False)  # made first, to inherit no Ray variable
     with connected(address) as environment:
         import ray
 

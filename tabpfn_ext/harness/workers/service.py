@@ -1,17 +1,19 @@
 """The inside of a worker: it answers its host's requests, one at a time."""
 
+import gc
 import io
 import pkgutil
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import lru_cache
 from multiprocessing.connection import Connection
 from typing import Any
 
-from tabpfn_ext.harness.definitions import Hardware
+from tabpfn_ext.datasets.constraints import NO_TIME_LIMIT
+from tabpfn_ext.harness.definitions import Framework, Hardware, Job
 from tabpfn_ext.harness.plugins import Registry
 from tabpfn_ext.harness.workers.fitting import build_model, run_fold
 from tabpfn_ext.harness.workers.protocol import Fold, receive, send, unpack_frame, unpack_job
@@ -20,21 +22,22 @@ _unpack_latest_frame = lru_cache(maxsize=1)(unpack_frame)
 
 
 class Operations:
-    """Each method is a request that a host can make."""
+    """Each public method is a request that a host can make."""
 
     def __init__(self) -> None:
         self._registry = Registry()
         self._hardware: dict[str, Hardware] = {}  # by the job's device
 
     def prepare(self, job: dict[str, Any]) -> dict[str, Any]:
-        settings, framework = unpack_job(job), self._registry.framework(job["framework"])
+        settings, framework = self._unpack(job)
         framework.check_type(settings.type)
         return asdict(framework.prepare(settings))
 
     def load(self, job: dict[str, Any]) -> dict[str, Any]:
-        settings, framework = unpack_job(job), self._registry.framework(job["framework"])
+        settings, framework = self._unpack(job)
         hardware = self._hardware[settings.device] = framework.load(settings)
         build_model(framework, settings)  # pays for imports, and refuses unknown params
+        gc.freeze()  # a collection that went through the libraries' objects would upset timings
         return {
             "device": hardware.device,
             "device_name": hardware.name,
@@ -45,17 +48,27 @@ class Operations:
         }
 
     def fold(self, job: dict[str, Any], blob: bytes, **rows: Any) -> dict[str, Any]:
+        settings, framework = self._unpack(job)
+        fold, hardware = Fold(blob, **rows), self._hardware[settings.device]
+        settings = replace(settings, time_limit=fold.seconds_to_fit(settings.max_runtime_seconds))
+        features = _unpack_latest_frame(blob)
+        hardware.take_peak_mb()
         answers, columns = run_fold(
-            build_model(self._registry.framework(job["framework"]), unpack_job(job)),
-            _unpack_latest_frame(blob),
-            Fold(blob, **rows),
-            self._hardware[job["device"]].synchronize,
+            build_model(framework, settings), features, fold, hardware.synchronize
         )
+        gc.collect()  # other frameworks take their turns now, and need the model's memory
+        columns["peak_memory_mb"] = hardware.take_peak_mb()
         return {"answers": answers.tolist(), "columns": columns}
 
     def call(self, function: str, **arguments: Any) -> Any:
         """Run `module:name` for a host whose own interpreter cannot import it."""
         return pkgutil.resolve_name(function)(**arguments)
+
+    def _unpack(self, packed: dict[str, Any]) -> tuple[Job, Framework]:
+        job = unpack_job(packed)
+        if job.max_runtime_seconds == NO_TIME_LIMIT:  # as AMLB passes it on
+            job = replace(job, max_runtime_seconds=None)
+        return job, self._registry.framework(job.framework)
 
 
 def serve(host: Connection) -> None:
@@ -82,8 +95,8 @@ def answer(operations: Operations, request: dict[str, Any]) -> dict[str, Any]:
             "error": f"{type(error).__name__}: {error}",
             "log": log.getvalue() + traceback.format_exc(),
             "is_refusal": isinstance(error, ValueError | TypeError),
-            # After exhausted memory or a CUDA error, the process cannot be trusted.
-            "retire": isinstance(error, MemoryError | RuntimeError),
+            # torch reports exhausted memory, and every fault of a GPU, as a RuntimeError.
+            "may_lack_memory": isinstance(error, MemoryError | RuntimeError),
         }
 
 
