@@ -1,8 +1,15 @@
 # Both hosts read this file. AMLB passes `setup_args` to the adapter's setup: repeat the name there.
 
+Boosted-TabPFN:
+  module: tabpfn_ext.adapters.forest_tabpfn
+  version: &version '0.2.0'
+  description: The one to use. Boosted trees and a kernel ridge, refined by TabPFN in the leaves of randomised trees
+  setup_args: [Boosted-TabPFN]
+  params: {boosting: true}
+
 TabPFN:
   module: tabpfn_ext.adapters.stock_tabpfn
-  version: &version '0.2.0'
+  version: *version
   description: Stock TabPFN v2; above max_rows, on a seeded subsample
   setup_args: [TabPFN]
   params: {max_rows: 10000, n_estimators: 4}
@@ -69,15 +76,14 @@ Forest-TabPFN:
   setup_args: [Forest-TabPFN]
   params: {boosting: false}
 
-Boosted-TabPFN:
-  module: tabpfn_ext.adapters.forest_tabpfn
-  version: *version
-  description: Forest-TabPFN, with boosted trees' out-of-fold score as a column
-  setup_args: [Boosted-TabPFN]
-  params: {boosting: true}
-
 BoostedTrees:
   module: tabpfn_ext.adapters.boosted_trees
   version: *version
-  description: Boosted-TabPFN's boosted trees alone; the baseline that shows what TabPFN adds
+  description: scikit-learn's boosted trees, cross-fitted
   setup_args: [BoostedTrees]
+
+CatBoost:
+  module: tabpfn_ext.adapters.catboost
+  version: *version
+  description: CatBoost with its defaults; needs the extra `catboost`
+  setup_args: [CatBoost]

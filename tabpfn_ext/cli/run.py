@@ -33,6 +33,13 @@ INTERRUPTED = 130
 @click.option(
     "-f", "--fold", "folds", multiple=True, type=int, metavar="FOLD...", help="Only these folds."
 )
+@click.option(
+    "--folds",
+    "n_folds",
+    type=int,
+    metavar="N",
+    help="Split a table's file into N folds.  [default: the constraint's]",
+)
 @data_option
 @click.option(
     "-o",
@@ -90,6 +97,7 @@ INTERRUPTED = 130
 def command(context: click.Context, **options: Any) -> None:
     """Benchmark frameworks on a suite or a table.
 
+    FRAMEWORK is a name, or any scikit-learn estimator as MODULE:CLASS.
     BENCHMARK is a suite's name (by default `test`, which needs no network), a YAML file,
     openml/t/N, openml/s/N, or a table's file. CONSTRAINT sets folds, time and cores;
     by default, 10 folds with no limit. `tabpfn-ext list` shows the names.
@@ -106,6 +114,7 @@ def _request(
     benchmark: str,
     constraint: str | None,
     tasks: tuple[str, ...],
+    n_folds: int | None,
     **options: Any,
 ) -> "Request":
     from tabpfn_ext.cli._settings import read_settings
@@ -122,7 +131,7 @@ def _request(
     chosen = [registry.framework(name.strip()) for name in frameworks.split(",")]
     return Request(
         expand(chosen, settings.choices),
-        load_benchmark(benchmark, registered=registry.suites, **table).select(tasks),
+        load_benchmark(benchmark, registered=registry.suites, folds=n_folds, **table).select(tasks),
         replace(load_constraint(constraint), **settings.limits),
         seeds=settings.seeds,
         **options,

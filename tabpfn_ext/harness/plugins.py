@@ -12,12 +12,15 @@ from typing import Any
 import pluggy
 
 from tabpfn_ext import __version__
-from tabpfn_ext.datasets.names import unknown_name
+from tabpfn_ext.adapters.any_estimator import estimator_framework
+from tabpfn_ext.datasets.names import plain_name, unknown_name
 from tabpfn_ext.harness import builtin, hooks
 from tabpfn_ext.harness.definitions import BOTH_TYPES, Framework, Suite
 from tabpfn_ext.results.columns import RESERVED_COLUMNS, Metric
 
 BUILTIN = "built in"
+# The estimator whose defaults are not those of the framework of the same name.
+FRAMEWORK_OF_CLASS = {"ForestTabPFN": "Boosted-TabPFN"}
 
 
 class Registry:
@@ -39,11 +42,26 @@ class Registry:
                 self._add(entry.name, entry.load(), entry.dist.version if entry.dist else "")
 
     def framework(self, name: str) -> Framework:
-        """Find a framework, ignoring case as AMLB does."""
+        """Find a framework, ignoring case as AMLB does, or make one of MODULE:CLASS."""
         for framework in self.frameworks.values():
             if framework.name.casefold() == name.casefold():
                 return framework
-        raise unknown_name("framework", name, self.frameworks)
+        module, _, estimator = name.rpartition(":")
+        # Our own estimators need the run's backbone, which only their frameworks give them.
+        is_foreign = module.partition(".")[0] not in ("", "tabpfn_ext")
+        if is_foreign and re.fullmatch(r"\w+(\.\w+)*:\w+", name):
+            self.frameworks[name] = estimator_framework(name)
+            return self.frameworks[name]
+        stem = re.sub("(Classifier|Regressor)$", "", estimator)
+        meant = plain_name(FRAMEWORK_OF_CLASS.get(stem, stem))
+        for known in self.frameworks:
+            if plain_name(known) == meant:
+                raise ValueError(f"Unknown framework {name!r}. Did you mean {known!r}?")
+        error = unknown_name("framework", name, self.frameworks)
+        raise ValueError(
+            f"{error} Any scikit-learn estimator runs as MODULE:CLASS, such as "
+            "xgboost:XGBClassifier."
+        )
 
     def owner(self, kind: type, name: str) -> str:
         """Name the plugin that registered a Framework, Suite or Metric."""

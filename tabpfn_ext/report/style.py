@@ -33,9 +33,11 @@ _BUILT_IN_COLORS = {
     "forest-tabpfn": "#117733",
     "boosted-tabpfn": "#882255",
     "boostedtrees": "#999933",
+    "basemodels": "#CC6677",
+    "catboost": "#8C510A",
 }
 # For plugins' and AMLB's frameworks.
-_OTHER_COLORS = ("#8C510A", "#44AA99", "#777777", "#CC6677", "#CC3311", "#AA4499")
+_OTHER_COLORS = ("#44AA99", "#777777", "#6699CC", "#CC3311", "#AA4499")
 
 
 @dataclass(frozen=True)

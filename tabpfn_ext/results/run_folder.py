@@ -31,6 +31,7 @@ class RunFolder:
     def create(cls, out_dir: Path, identity: Record, weights: ByType, files: ByType) -> "RunFolder":
         """Make a new folder. It appears whole, and never takes the name of another run's."""
         stem = "{framework}.{benchmark}.{constraint}.local".format_map(identity).lower()
+        stem = stem.replace(":", "-")  # of MODULE:CLASS, which not every file system takes
         scratch = cls(out_dir / f".{uuid.uuid4().hex}.partial", identity, weights, files)
         moment = datetime.now(UTC)
         try:

@@ -30,7 +30,7 @@ def test_both_hosts_give_the_same_predictions(real_amlb, framework, suite, out, 
 
 
 @pytest.mark.parametrize(
-    "framework", ["TabPFN", "LE-TabPFN-shared", "Boosted-TabPFN", "BoostedTrees", "RandomForest"]
+    "framework", ["TabPFN", "LE-TabPFN-shared", "Boosted-TabPFN", "CatBoost", "RandomForest"]
 )
 def test_both_hosts_give_the_same_regression_scores(
     real_amlb, framework, both_types, out, in_process

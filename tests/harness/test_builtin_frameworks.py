@@ -42,8 +42,8 @@ def test_every_framework_runs_and_records_what_it_used(out, in_process):
     output = run(names, "-t", "iris", "-f", 0, "--backbone", "mini", "--device", "cpu")
 
     rows = results(out).set_index("framework")
-    assert len(rows) == 12 and (rows["auc_ovr"] > 0.9).all()
-    tabpfns = rows.drop(["RandomForest", "BoostedTrees"])
+    assert len(rows) == len(FRAMEWORKS) and (rows["auc_ovr"] > 0.9).all()
+    tabpfns = rows.drop(["RandomForest", "BoostedTrees", "CatBoost"])
     assert set(tabpfns["backbone"]) == {"mini"} and tabpfns["backbone_sha256"].nunique() == 1
     assert tabpfns[["precision", "n_estimators", "context_rows"]].notna().all(axis=None)
     ours = set(tabpfns["engine"].drop("TabPFN"))
