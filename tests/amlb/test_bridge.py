@@ -60,7 +60,7 @@ def test_a_table_that_amlb_loads_itself_gives_the_same_scores(amlb, suite, out):
     Path("plain.yaml").write_text(
         "- {name: mixed, dataset: {path: '{input}/mixed', target: target, type: binary}}\n"
     )
-    theirs = amlb("Spy", "plain.yaml", "default")
+    theirs = amlb("Spy", "plain.yaml", "default", "-f", 0, 1)
     run("Spy", suite, "-f", 0, 1)
 
     pd.testing.assert_series_equal(theirs["logloss"], results(out)["logloss"], atol=1e-5)
