@@ -1,6 +1,7 @@
 """Finding the folders that ship with the package, and writing files whole or not at all."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,9 +20,13 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        if replaces := path.is_file():  # a private file stays private, also while it is written
+            scratch.touch(0o600)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
+        if replaces:
+            shutil.copymode(path, scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """`tabpfn-ext predict`."""
 
-from itertools import chain, islice
+import warnings
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,36 +58,43 @@ def command(
     """
     from tabpfn_ext.cli._console import load_registry, plain_console, say
     from tabpfn_ext.cli._settings import read_settings
+    from tabpfn_ext.datasets.cleaning import build_table
+    from tabpfn_ext.datasets.folds import DEFAULT_FOLDS
+    from tabpfn_ext.datasets.tasks import TableOptions
     from tabpfn_ext.datasets.user_files import LabelledFile
     from tabpfn_ext.harness.prediction import Predictor, write_answers
     from tabpfn_ext.harness.variants import expand
     from tabpfn_ext.harness.workers.fitting import run_details
     from tabpfn_ext.harness.workers.service import warnings_as_notes
+    from tabpfn_ext.tables.words import AllLevelsNew
 
     _check_output(output, labelled_file, new_file)
     settings = read_settings(extras, backbone, device)
     if settings.limits:
         raise ValueError("-Xt options limit a benchmark's folds; predict has none.")
     (variant,) = expand([load_registry().framework(framework)], settings.choices)
-    known = LabelledFile(labelled_file, **table)
+    known = LabelledFile(labelled_file, TableOptions(**table), new_file=new_file)
     for note in known.dataset.notes:
         say(note)
-    chunks = known.read_new_rows(new_file)
-    first = list(islice(chunks, 1))  # so that a wrong file fails before the fit
-    if not first or first[0][1].empty:
-        raise ValueError(f"{new_file} has no rows to predict.")
+    chunks = known.read_new_rows(new_file, lambda note: say(f"{new_file.name}: {note}"))
 
     with warnings_as_notes() as notes:
+        with warnings.catch_warnings():
+            if known.dataset.groups is None:  # only new entities have a reason to be all new
+                warnings.simplefilter("error", AllLevelsNew)
+            first = next(chunks)  # so that a wrong file fails before the fit
         predictor = Predictor(variant, known.dataset, settings.seeds[0])
     for note in dict.fromkeys([*notes, _describe(predictor, known.dataset)]):
         say(note)
     written = 0
-    with plain_console(stderr=True).status("Fitting") as status:
-        predictor.fit(interval, lambda: _with_folds(labelled_file, table))
+    with warnings_as_notes() as later, plain_console(stderr=True).status("Fitting") as status:
+        predictor.fit(interval, lambda: build_table(known.raw, DEFAULT_FOLDS))
         status.update("Predicting")
-        for rows in write_answers(predictor, chain(first, chunks), output):
+        for rows in write_answers(predictor, chain([first], chunks), output.resolve()):
             written += rows
             status.update(f"Predicted {written:,} rows")
+    for note in dict.fromkeys(note for note in later if note not in notes):
+        say(note)
     details = run_details(predictor.model)
     seen = details.get("context_rows")
     if seen and seen < len(known.dataset.labels) and not details.get("localized"):
@@ -95,7 +103,8 @@ def command(
 
 
 def _check_output(output: Path, *inputs: Path) -> None:
-    if output.exists() and any(output.samefile(path) for path in inputs):
+    place = output.resolve()  # missing/../in.csv is in.csv, though it does not exist as written
+    if place.exists() and any(map(place.samefile, inputs)):
         raise ValueError(f"{output} is an input. Give -o another file.")
     if output.suffix.lower() != ".csv":
         raise ValueError(f"The output is a CSV file, so {output} should end in .csv.")
@@ -110,10 +119,3 @@ def _describe(predictor: "Predictor", table: "Dataset") -> str:
     }
     settings = ", ".join(f"{name} {value}" for name, value in shown.items() if value)
     return f"{predictor.job.framework} on {len(table.labels):,} rows, {table.type}: {settings}"
-
-
-def _with_folds(path: Path, table: dict[str, Any]) -> "Dataset":
-    from tabpfn_ext.datasets.benchmarks import load_benchmark
-    from tabpfn_ext.datasets.loading import load_dataset
-
-    return load_dataset(load_benchmark(str(path), registered={}, **table).tasks[0], None)

@@ -8,10 +8,9 @@ from pathlib import Path
 import arff
 import pandas as pd
 
-from tabpfn_ext.datasets.limits import check_size, count_lines
-from tabpfn_ext.tables.typer import LAST_YEAR
+from tabpfn_ext.tables.dates import LAST_YEAR
 
-CHUNK_CELLS = 200_000
+CHUNK_CELLS = 200_000  # they are Python objects for a while
 QUOTED = r""""[^"]*"|'[^']*'"""
 ATTRIBUTE = re.compile(rf"(?i)\s*@attribute\s+({QUOTED}|[^\s{{]+)\s*(\{{.*\}}|(?:{QUOTED}|[^%])*)")
 # ARFF declares a date's format as Java does. Longer fields come first.
@@ -29,13 +28,11 @@ JAVA_FIELDS |= {
 
 def read_arff(path: Path) -> Iterator[pd.DataFrame]:
     """Yield floats, categories, dates and strings as declared, in chunks, indexed by line."""
-    n_lines = count_lines(path)
     with path.open(encoding="utf-8-sig") as file:
         lines = _Lines(file)
         try:
             content = arff.load(lines, return_type=arff.DENSE_GEN)
             names = [name for name, _ in content["attributes"]]
-            check_size(n_lines - lines.number, len(names))
             dtypes = {name: _dtype(kind) for name, kind in content["attributes"]}
             rows = ((lines.number, row) for row in content["data"])
             while batch := dict(islice(rows, CHUNK_CELLS // len(names))):
@@ -60,6 +57,7 @@ def _dates(texts: pd.Series, declared: str) -> pd.Series:
     codes = [*JAVA_FIELDS.values(), ""]
     form = fields.sub(lambda m: codes[(m.lastindex or 0) - 1] or m[len(codes)], declared)
     dates = pd.to_datetime(texts, format=form or "ISO8601", utc=True, errors="coerce")
+    dates = dates if "%z" in form else dates.dt.tz_localize(None)
     for line, text in texts[dates.isna()].dropna().items():
         raise ValueError(f"{text!r} in line {line} is no date of the form {declared or 'ISO'}.")
     if "%y" in form:  # pandas would put 58 in the future
@@ -81,7 +79,8 @@ class _Lines:
         line = next(self.lines)
         self.number += 1
         if not (attribute := ATTRIBUTE.match(line)):
-            return line
+            # Weka also takes tabs between values.
+            return re.sub(r"\t+", ",", line.strip()) if not re.search("[,@{]", line) else line
         name, kind = attribute[1], attribute[2].strip()
         if date := re.fullmatch(r"""(?i)date\b\s*(["']?)(.*)\1""", kind):
             self.date_formats[name.strip("'\"")], kind = date[2].replace("\\", ""), "string"

@@ -4,10 +4,16 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tabpfn_ext.datasets.names import safe_name, unknown_name
-from tabpfn_ext.datasets.sources import FileSource, OpenMLSource
-from tabpfn_ext.datasets.tasks import MAX_FOLDS, TASK_TYPES, TaskSpec, with_unique_folders
+from tabpfn_ext.datasets.tasks import (
+    MAX_FOLDS,
+    FileSource,
+    OpenMLSource,
+    TaskSpec,
+    with_unique_folders,
+)
 from tabpfn_ext.files import shipped_folder
 
 __all__ = ["BUILTIN_DIR", "Benchmark", "TaskSpec", "builtin_benchmarks", "load_benchmark"]
@@ -41,20 +47,11 @@ def builtin_benchmarks() -> dict[str, Path]:
 
 
 def load_benchmark(
-    reference: str,
-    *,
-    registered: Mapping[str, Path],
-    target: str | None = None,
-    type: str | None = None,
-    group: str | None = None,
-    time: str | None = None,
-    drop: Iterable[str] = (),
-    keep: Iterable[str] = (),
-    folds: int | None = None,
+    reference: str, *, registered: Mapping[str, Path], folds: int | None = None, **options: Any
 ) -> Benchmark:
     """Resolve a registered name, a YAML file, openml/t/N, openml/s/N or a table's file.
 
-    No table is read yet. The options after `registered` describe a table's file; see TaskSpec.
+    No table is read yet. `folds` and the `options`, those of TableOptions, are for a table's file.
     """
     known = {name.casefold(): name for name in registered}.get(reference.casefold())
     address = re.fullmatch(r"openml/(t(?=/\d+$)|s)/([\w-]+)", reference)
@@ -67,23 +64,12 @@ def load_benchmark(
             raise ValueError(f"There is no file {path}.")
         raise unknown_name("benchmark", reference, registered)
     if not address and path.suffix.lower() not in (".yaml", ".yml"):
-        if type not in (None, *TASK_TYPES):
-            raise unknown_name("type", str(type), TASK_TYPES)
         if folds is not None and not 1 <= folds <= MAX_FOLDS:
             raise ValueError(f"--folds takes a number from 1 to {MAX_FOLDS}, not {folds}.")
         name = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-        task = TaskSpec(name, name, None, FileSource(path.absolute(), target), folds)
-        task = replace(task, type=type, group=group, time=time, drop=tuple(drop), keep=tuple(keep))
+        task = TaskSpec(name, name, None, FileSource((path.absolute(),)), folds, **options)
         return Benchmark(safe_name(name), with_unique_folders([task]))
-    options: dict = {
-        "target": target,
-        "type": type,
-        "group": group,
-        "time": time,
-        "drop": tuple(drop),
-    }
-    options |= {"keep": tuple(keep), "folds": folds}
-    for option in (name for name, value in options.items() if value):
+    for option in (name for name, value in (options | {"folds": folds}).items() if value):
         raise ValueError(f"--{option} is for a table's file; in a suite, use the key `{option}`.")
     if address:
         return _openml_benchmark(*address.groups())

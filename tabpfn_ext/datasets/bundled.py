@@ -5,6 +5,7 @@ import pandas as pd
 from sklearn import datasets
 
 from tabpfn_ext.datasets.cleaning import RawTable
+from tabpfn_ext.datasets.dataset import TEST, TRAIN
 
 SINE_ROWS = 4_125
 SINE_FOLDS = 2
@@ -23,6 +24,5 @@ def _sine() -> RawTable:
     features = random.normal(size=(SINE_ROWS, 5)).round(6)
     labels = random.uniform(size=SINE_ROWS) < 0.5 + np.sin(features.sum(axis=1)) / 2
     frame = pd.DataFrame(features).add_prefix("x").assign(target=labels.astype(int))
-    rows = np.arange(SINE_ROWS)
-    tests = rows[: SINE_FOLDS * SINE_TEST_ROWS].reshape(SINE_FOLDS, -1)
-    return RawTable(frame, "target", [(np.setdiff1d(rows, test), test) for test in tests])
+    tested = np.arange(SINE_ROWS) // SINE_TEST_ROWS == np.arange(SINE_FOLDS)[:, None]
+    return RawTable(frame, "target", np.where(tested, TEST, TRAIN).astype(np.int8))

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedKFold
 
+from tabpfn_ext.datasets.copies import find_copies
 from tabpfn_ext.datasets.dataset import TEST, TRAIN, UNUSED
-from tabpfn_ext.datasets.leaks import find_copies, find_unnamed_entity, id_codes, join_groups
+from tabpfn_ext.datasets.id_columns import id_codes
 from tabpfn_ext.datasets.names import listing
 
 DEFAULT_FOLDS = 10
 SPLIT_SEED = 0
 MAX_GROUP_SHARE = 0.25  # a further id is not grouped by if that would tie more rows together
-
-Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
 class Ties(NamedTuple):
@@ -24,6 +25,33 @@ class Ties(NamedTuple):
 
     entities: pd.DataFrame  # columns of ids, the most binding first; equal ids share a fold
     times: pd.Series | None = None  # training rows come before test rows
+
+    def of_rows(self, chosen: np.ndarray) -> "Ties":
+        return Ties(self.entities[chosen], None if self.times is None else self.times[chosen])
+
+
+def make_roles(
+    features: pd.DataFrame,
+    labels: np.ndarray,
+    ties: Ties | None,
+    groups: np.ndarray | None,
+    n_folds: int,
+    notes: list[str],
+) -> np.ndarray:
+    """Split by time, or else so that groups and copies stay together, or else plainly."""
+    if ties and ties.times is not None:
+        notes.append(f"Split by {ties.times.name!r}: each fold is tested on what follows its past.")
+        return timed_roles(ties.times, groups, n_folds)
+    if ties and (copies := find_copies(features, labels)) is not None:
+        groups = _tied(groups, copies, "Copies of a row", notes)
+    if groups is None:
+        roles = plain_roles(labels, n_folds)
+        cause = "It has few rows" if labels.dtype.kind == "f" else f"No class has {n_folds} rows"
+    else:
+        roles, cause = grouped_roles(groups, labels, n_folds), "It has few groups"
+    if len(roles) < n_folds:
+        notes.append(f"{cause}, so there are only {len(roles)} folds.")
+    return roles
 
 
 def plain_roles(labels: np.ndarray, n_folds: int) -> np.ndarray:
@@ -42,43 +70,29 @@ def plain_roles(labels: np.ndarray, n_folds: int) -> np.ndarray:
     return roles
 
 
-def given_roles(splits: Splits, n_rows: int) -> np.ndarray:
-    """Return the roles for folds that came with the table."""
-    roles = np.full((len(splits), n_rows), UNUSED, dtype=np.int8)
-    for fold, (train, test) in enumerate(splits):
-        if max(train.max(initial=0), test.max(initial=0)) >= n_rows:
-            raise ValueError(f"Fold {fold} refers to rows beyond the table's {n_rows:,}.")
-        roles[fold, train] = TRAIN
-        if roles[fold, test].any():
-            raise ValueError(f"Fold {fold} uses a row for both training and testing.")
-        roles[fold, test] = TEST
-    return roles
+def entity_groups(entities: pd.DataFrame, notes: list[str]) -> np.ndarray | None:
+    """Number the groups of rows that ids tie together, if there are any ids."""
+    groups = None
+    for name, ids in entities.items():
+        groups = _tied(groups, id_codes(ids), f"Rows with the same {name!r}", notes)
+    return groups
 
 
-def find_groups(
-    features: pd.DataFrame, labels: np.ndarray, entities: pd.DataFrame
-) -> tuple[np.ndarray | None, np.ndarray | None, list[str]]:
-    """Number the entities, and the groups that must share a fold, and say what they go by."""
-    copies = find_copies(features)
-    columns = dict(entities.items())
-    if not columns:
-        originals = slice(None) if copies is None else np.unique(copies, return_index=True)[1]
-        if name := find_unnamed_entity(features.iloc[originals], labels[originals]):
-            columns[name] = features[name]
-    groupings = {f"Rows with the same {name!r}": id_codes(ids) for name, ids in columns.items()}
-    if copies is not None:
-        groupings["Copies of a row"] = copies
-    by_entity, groups, notes = None, None, []
-    for subject, codes in groupings.items():
-        joined = codes if groups is None else join_groups(groups, codes)
-        allowed = len(codes) if groups is None else np.bincount(groups).max()
-        if np.bincount(joined).max() > max(allowed, MAX_GROUP_SHARE * len(codes)):
+def _tied(
+    groups: np.ndarray | None, codes: np.ndarray, subject: str, notes: list[str]
+) -> np.ndarray:
+    """Return groups that also keep rows of one code together, unless they grow too large."""
+    joined = codes
+    if groups is not None:
+        links = sparse.coo_array(
+            (np.ones(len(codes)), (groups, len(codes) + codes)), shape=(2 * len(codes),) * 2
+        )
+        joined = pd.factorize(connected_components(links, directed=False)[1][groups])[0]
+        if np.bincount(joined).max() > max(np.bincount(groups).max(), MAX_GROUP_SHARE * len(codes)):
             notes.append(f"{subject} may be in different folds: they tie too many rows together.")
-        else:
-            groups = joined
-            by_entity = by_entity if codes is copies else joined
-            notes.append(f"{subject} stay in one fold ({codes.max() + 1:,} groups).")
-    return by_entity, groups, notes
+            return groups
+    notes.append(f"{subject} stay in one fold ({codes.max() + 1:,} groups).")
+    return joined
 
 
 def grouped_roles(groups: np.ndarray, labels: np.ndarray, n_folds: int) -> np.ndarray:
@@ -99,7 +113,7 @@ def grouped_roles(groups: np.ndarray, labels: np.ndarray, n_folds: int) -> np.nd
     return np.where(fold[groups] == np.arange(n_folds)[:, None], TEST, TRAIN).astype(np.int8)
 
 
-def timed_roles(times: pd.Series, entities: pd.DataFrame, n_folds: int) -> np.ndarray:
+def timed_roles(times: pd.Series, groups: np.ndarray | None, n_folds: int) -> np.ndarray:
     """Cut time into periods of about equally many rows; test on each, after all earlier ones.
 
     Rows of one time are never parted. An entity among a fold's test rows leaves its training rows.
@@ -110,9 +124,9 @@ def timed_roles(times: pd.Series, entities: pd.DataFrame, n_folds: int) -> np.nd
         raise ValueError(f"Nearly all rows have the same {times.name!r}, so it cannot split them.")
     tested = np.arange(1, period.max() + 1)[:, None]
     roles = np.select([period < tested, period == tested], [TRAIN, TEST], UNUSED).astype(np.int8)
-    for ids in (id_codes(column) for _, column in entities.items()):
+    if groups is not None:
         for fold in roles:
-            fold[(fold == TRAIN) & np.isin(ids, ids[fold == TEST])] = UNUSED
+            fold[(fold == TRAIN) & np.isin(groups, groups[fold == TEST])] = UNUSED
     return roles
 
 
@@ -120,7 +134,7 @@ def fold_notes(roles: np.ndarray, labels: np.ndarray, classes: Sequence[str]) ->
     """Name the classes that some folds lack, and the folds that have no AUC."""
     for fold in np.flatnonzero(~(roles == TRAIN).any(axis=1) | ~(roles == TEST).any(axis=1)):
         raise ValueError(f"Fold {fold} has no labelled training rows or no labelled test rows.")
-    if not classes:
+    if not classes or not len(roles):
         return []
     in_train, in_test = (
         np.array([np.bincount(labels[fold == role], minlength=len(classes)) > 0 for fold in roles])

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 MAX_LISTED = 12
 MAX_FOLDER_NAME = 100
@@ -38,13 +38,17 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def find_column(kind: str, given: str, names: Iterable[str]) -> str:
-    """Return the column that is meant; case, spaces and punctuation may differ."""
+def same_column(given: str, names: Iterable[str]) -> str | None:
+    """Return the column that is meant, if any; case, spaces and punctuation may differ."""
     if given in (names := list(names)):
         return given
     alike = [name for name in names if plain_name(name) == plain_name(given)]
     if len(alike) > 1:
         raise ValueError(f"Name the column exactly: {listing(alike)}.")
-    if not alike:
+    return alike[0] if alike else None
+
+
+def find_column(kind: str, given: str, names: Collection[str]) -> str:
+    if (found := same_column(given, names)) is None:
         raise unknown_name(kind, given, names)
-    return alike[0]
+    return found

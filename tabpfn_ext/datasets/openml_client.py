@@ -84,7 +84,7 @@ def download(url: str, path: Path, check: Callable[[Path], object]) -> None:
 
 
 def is_sound(path: Path, check: Callable[[Path], object]) -> bool:
-    with suppress(OSError, ValueError, PassingError):
+    with suppress(OSError, EOFError, ValueError, PassingError):
         check(path)
         return True
     return False

@@ -5,18 +5,20 @@ import os
 from collections import Counter
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import openml
 import pandas as pd
 import pyarrow.parquet as pq
 from openml.datasets import OpenMLDataset
 from openml.tasks import OpenMLClassificationTask, OpenMLRegressionTask, OpenMLSupervisedTask
 
-from tabpfn_ext.datasets.arff_files import read_arff
 from tabpfn_ext.datasets.cleaning import RawTable
-from tabpfn_ext.datasets.folds import Splits
+from tabpfn_ext.datasets.dataset import TEST, TRAIN, UNUSED
+from tabpfn_ext.datasets.limits import CHUNK_CELLS
 from tabpfn_ext.datasets.names import unknown_name
 from tabpfn_ext.datasets.openml_client import (
     PassingError,
@@ -27,8 +29,9 @@ from tabpfn_ext.datasets.openml_client import (
     parse_xml,
     patiently,
 )
-from tabpfn_ext.datasets.sources import OpenMLSource
 from tabpfn_ext.datasets.table_files import read_whole
+from tabpfn_ext.datasets.tasks import OpenMLSource
+from tabpfn_ext.files import replacing
 
 
 def task_names(task_id: int) -> dict[int, str]:
@@ -49,12 +52,12 @@ def suite_task_names(suite_id: str) -> dict[int, str]:
     return {t: f"{name}_{t}" if uses[name.casefold()] > 1 else name for t, name in names.items()}
 
 
-def read_openml(source: OpenMLSource) -> RawTable:
+def read_openml(source: OpenMLSource, target: str | None) -> RawTable:
     """Return the table, with the task's folds if there is a task on that table."""
-    return patiently(lambda: _read(source))
+    return patiently(lambda: _read(source, target))
 
 
-def _read(source: OpenMLSource) -> RawTable:
+def _read(source: OpenMLSource, target: str | None) -> RawTable:
     task, notes = _task(source.task_id) if source.task_id else None, []
     if task and source.data_id not in (None, task.dataset_id):
         notes.append(
@@ -63,13 +66,10 @@ def _read(source: OpenMLSource) -> RawTable:
         )
         task = None
     dataset = _dataset(task.dataset_id if task else cast(int, source.data_id))
-    target = source.target or (task.target_name if task else dataset.default_target_attribute)
+    target = target or (task.target_name if task else dataset.default_target_attribute)
     if target is None:
         raise ValueError(f"OpenML names no target for dataset {dataset.id}; give a `target`.")
-    splits, kind = None, None
-    if task:
-        splits = _splits(task)
-        kind = "regression" if isinstance(task, OpenMLRegressionTask) else "classification"
+    roles = _roles(task) if task else None
 
     # The client's own `get_data` keeps pickles in the cache that AMLB's pandas cannot load.
     frame = read_whole(_data_file(dataset))
@@ -77,7 +77,14 @@ def _read(source: OpenMLSource) -> RawTable:
         raise unknown_name("target column", target, frame.columns)
     ignored = {dataset.row_id_attribute, "__index_level_0__", *(dataset.ignore_attribute or ())}
     frame = frame[[name for name in frame if name == target or name not in ignored]]
-    return RawTable(frame, target, splits, tuple(notes), kind)
+    if roles is None:
+        return RawTable(frame, target, notes=tuple(notes))
+    if roles.shape[1] > len(frame):
+        raise ValueError(f"The task's folds refer to rows beyond the table's {len(frame):,}.")
+    kind = "regression" if isinstance(task, OpenMLRegressionTask) else "classification"
+    return RawTable(
+        frame, target, np.pad(roles, [(0, 0), (0, len(frame) - roles.shape[1])]), type=kind
+    )
 
 
 def _cached(kind: str, identifier: int | None, name: str) -> Path:
@@ -135,23 +142,30 @@ def _check_md5(expected: str | None, path: Path) -> None:
         raise ValueError("the table's checksum is wrong")
 
 
-def _splits(task: OpenMLSupervisedTask) -> Splits:
+def _roles(task: OpenMLSupervisedTask) -> np.ndarray:
     """Return the folds of the task's first repeat, as AMLB does."""
+    listed = _cached("tasks", task.task_id, "datasplits.arff")
+    parsed = listed.with_name("first_repeat.npy")  # far smaller, and read at once
+    if not is_sound(parsed, np.load):
+        url = str(task.estimation_procedure["data_splits_url"])
+        download(url, listed, lambda path: _parse_splits(task, path, parsed))
+    return np.load(parsed)
+
+
+def _parse_splits(task: OpenMLSupervisedTask, path: Path, parsed: Path) -> None:
+    """Store each row's role in each fold. The file has a line for each, in every repeat."""
     n_folds = int((task.estimation_procedure["parameters"] or {}).get("number_folds") or 1)
-    splits: list = []
-
-    def read(path: Path) -> None:
-        with suppress(ValueError, NameError):  # pandas' error for a missing column is a NameError
-            rows = pd.concat(read_arff(path)).query("repeat == 0").astype({"rowid": int})
-            folds = rows.groupby("fold")
-            if folds.ngroups >= n_folds and folds.size().nunique() == 1:
-                splits[:] = [
-                    tuple(fold.rowid[fold.type == part].to_numpy() for part in ("TRAIN", "TEST"))
-                    for _, fold in folds
-                ]
-                return
-        raise ValueError(f"the folds of OpenML task {task.task_id} are damaged")
-
-    url = str(task.estimation_procedure["data_splits_url"])
-    download(url, _cached("tasks", task.task_id, "datasplits.arff"), read)
-    return splits
+    with suppress(ValueError, KeyError), path.open("rb") as file:
+        header = takewhile(lambda line: not line.lower().startswith(b"@data"), file)
+        names = [line.split()[1].decode() for line in header if line.lower().startswith(b"@attr")]
+        kinds = {"type": pd.CategoricalDtype(["TRAIN", "TEST"]), "rowid": "uint32", "fold": "uint8"}
+        chunks = pd.read_csv(file, names=names, dtype=kinds, comment="%", chunksize=CHUNK_CELLS)
+        rows = pd.concat(chunk.loc[chunk["repeat"] == 0, list(kinds)] for chunk in chunks)
+        sizes = np.bincount(rows["fold"])
+        if len(sizes) >= n_folds and sizes.min() == sizes.max() and rows["type"].notna().all():
+            roles = np.full((len(sizes), rows["rowid"].max() + 1), UNUSED, np.int8)
+            roles[rows["fold"], rows["rowid"]] = np.where(rows["type"] == "TEST", TEST, TRAIN)
+            if np.count_nonzero(roles) == len(rows):  # no row is listed twice in a fold
+                with replacing(parsed) as scratch, scratch.open("wb") as stored:
+                    return np.save(stored, roles)
+    raise ValueError(f"the folds of OpenML task {task.task_id} are damaged")

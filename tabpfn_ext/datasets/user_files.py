@@ -1,7 +1,8 @@
 """A user's own table: which column is the target, which are ids, and what the others hold."""
 
 import os
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,18 +11,18 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from tabpfn_ext.datasets.cleaning import RawTable, as_feature, build_table
-from tabpfn_ext.datasets.csv_files import blank_rows
+from tabpfn_ext.datasets.cleaning import RawTable, build_table
 from tabpfn_ext.datasets.dataset import Dataset
+from tabpfn_ext.datasets.features import as_category, as_feature
 from tabpfn_ext.datasets.folds import Ties
-from tabpfn_ext.datasets.leaks import SAVED_INDEX, find_ids
-from tabpfn_ext.datasets.names import find_column, listing, plain_name
+from tabpfn_ext.datasets.id_columns import find_ids, find_unnamed_entity, share_ids
+from tabpfn_ext.datasets.layout import blank_rows
+from tabpfn_ext.datasets.names import find_column, listing, plain_name, same_column
 from tabpfn_ext.datasets.table_files import naming_file, read_chunks, read_whole
-from tabpfn_ext.datasets.targets import USUAL_TARGETS, Labels, find_target
-from tabpfn_ext.tables.cells import Cells, spell
-from tabpfn_ext.tables.typer import FreeText, Numbers, fit_types
-
-NO_GROUPS = "none"
+from tabpfn_ext.datasets.target_column import USUAL_TARGETS, LabelReader, find_target, guess_type
+from tabpfn_ext.datasets.tasks import TableOptions
+from tabpfn_ext.tables.cells import as_strings
+from tabpfn_ext.tables.typer import FreeText, Numbers, choose_types
 
 
 def read_table(path: str | os.PathLike[str], target: str | None = None) -> pd.DataFrame:
@@ -38,92 +39,141 @@ def read_table(path: str | os.PathLike[str], target: str | None = None) -> pd.Da
     Returns
     -------
     pandas.DataFrame
-        Every row of the file that holds anything. The features are floats, categories, dates or
+        Every row of the table that holds anything. The features are floats, categories, dates or
         free text, sorted by name, and the target comes last. Columns that number the rows or
-        identify an entity are no features: they form the index.
+        identify an entity are no features: they form the index. A warning names what could not be
+        read, such as a totals row or a stray word among numbers.
     """
-    file = LabelledFile(Path(path).expanduser(), target, default_target="none")
+    file = LabelledFile(Path(path).expanduser(), TableOptions(target=target), "none")
+    for note in file.losses:
+        warnings.warn(note, stacklevel=2)
     table = file.frame.reset_index(drop=True)
     if file.target and is_numeric_dtype(labels := table[file.target]) and (labels % 1 == 0).all():
         table[file.target] = labels.astype(np.int64)
-    ids = _as_text(file.ids).reset_index(drop=True)
-    return table.set_index([column for _, column in ids.items()]) if file.id_columns else table
+    ids = [
+        pd.Index(as_strings(column).fill_null("").to_pylist(), object, name=name)
+        for name, column in file.ids.items()
+    ]
+    return table.set_index(ids) if ids else table
 
 
 class LabelledFile:
     """A file of training rows. Its columns' types then hold for test rows and new rows.
 
-    The options are those of TaskSpec; `default_target` is `find_target`'s.
+    `default_target` is `find_target`'s. An id that the rows of `new_file` share is a feature.
     """
 
     def __init__(
         self,
         path: Path,
-        target: str | int | None = None,
-        type: str | None = None,
-        group: str | None = None,
-        time: str | None = None,
-        drop: Iterable[str] = (),
-        keep: Iterable[str] = (),
+        options: TableOptions,
         default_target: str = "error",
+        new_file: Path | None = None,
     ) -> None:
-        self.type = type
+        self.type = options.type
         self.notes: list[str] = []
+        self.losses: list[str] = []  # the notes on what could not be read
         with naming_file(path):
-            cells = self._read_cells(path, target)
+            cells = self._read_cells(path, options.target)
             if default_target == "error" and path.suffix.lower() == ".arff":
                 default_target = "last"
-            self.target = find_target(list(cells), target, default_target)
-            if target is None:
-                self.notes.append(f"The target is the column {self.target!r}.")
-            others = [name for name in cells if name != self.target]
-            dropped = [find_column("column to drop", name, others) for name in drop]
-            kept = [find_column("column to keep", name, others) for name in keep]
-            ungrouped = (group or "").lower() == NO_GROUPS
-            named = [find_column("group column", group, others)] if group and not ungrouped else []
-            time = time and find_column("time column", time, others)
-
-            ids = find_ids(cells[[name for name in others if name not in (*named, *kept, time)]])
-            entities = [] if ungrouped else named + ids.entities
-            self.id_columns = tuple(n for n in others if n in (*ids.rows, *ids.entities, *named))
-            self.ids = cells[list(self.id_columns)]
-            # Files are often sorted by class, and then an id gives its row's label away.
-            for names, what in ((ids.rows, "that only name the rows"), (entities, "of shared ids")):
-                if names:
-                    self.notes.append(f"Left out columns {what}: {listing(map(repr, names))}.")
-            for name in ids.levels:
-                cells[name] = pd.Categorical(FreeText().convert(cells[name]))
-            self._fit(cells, set(others) - {*ids.rows, *entities, *dropped} | {*kept})
-
-            self._ties = None if ungrouped else Ties(cells[entities])
-            if time:  # over time an entity rightly returns, so only a named group is kept apart
-                self._ties = Ties(cells[named], _times(cells[time], self._separator))
+            self.target = find_target(list(cells), options.target, default_target)
+        if options.target is None:
+            self.notes.append(f"The target is the column {self.target!r}.")
+        self.names = set(map(plain_name, cells))
+        first_new_rows = next(self.read_like(new_file, lambda _: None)) if new_file else None
+        with naming_file(path):
+            self._sort_columns(cells, options, first_new_rows)
 
     def _read_cells(self, path: Path, target: str | int | None) -> pd.DataFrame:
-        """Read the file without its empty rows and its empty columns that have no name."""
-        cells = read_whole(path, [plain_name(target)] if isinstance(target, str) else USUAL_TARGETS)
+        """Read the file without its empty rows."""
+        known = [plain_name(target)] if isinstance(target, str) else USUAL_TARGETS
+        cells = read_whole(path, known, self.losses.append)
         self._separator = cells.attrs.pop("separator", None)
-        filled = ~cells.index.isin(blank_rows(cells) if self._separator else [])
+        filled = np.ones(len(cells), bool)
+        if self._separator:
+            if cells.index[0] > 2:
+                self.notes.append(f"The first row of data is line {cells.index[0]} of {path.name}.")
+            is_name = (cells.iloc[:, -2:] == cells.columns[-2:]).fillna(False)
+            for line in cells.index[is_name.all(axis=1)]:
+                raise ValueError(f"Line {line} repeats the header. Remove it.")
+            filled = ~cells.index.isin(blank_rows(cells))
         self.source_rows = np.flatnonzero(filled)
-        if self._separator and cells.index[0] > 2:
-            self.notes.append(f"The first row of data is line {cells.index[0]} of {path.name}.")
-        spare = [n for n in cells if SAVED_INDEX.fullmatch(n) and Cells(cells[n]).texts.empty]
-        return cells[filled].drop(columns=spare)
+        return cells[filled]
+
+    def _sort_columns(
+        self, cells: pd.DataFrame, options: TableOptions, new_rows: pd.DataFrame | None
+    ) -> None:
+        """Decide which columns are features, and which tie rows together."""
+
+        def named(kind: str, *names: str | None) -> list[str]:
+            return [find_column(kind, name, others) for name in names if name]
+
+        others = [name for name in cells if name != self.target]
+        dropped, kept = (
+            named("column to drop", *options.drop),
+            named("column to keep", *options.keep),
+        )
+        group = [] if options.ungrouped else named("group column", options.group)
+        time = named("time column", options.time)
+        ids = find_ids(cells.drop(columns=group + time), self.target)
+        self.ids = cells[[name for name in others if name in (*ids.rows, *ids.entities, *group)]]
+
+        entities = [] if options.ungrouped else group + [n for n in ids.entities if n not in kept]
+        if shared := [n for n in entities if n not in dropped and share_ids(cells[n], new_rows)]:
+            self.notes.append(f"Kept ids that the new rows share: {listing(map(repr, shared))}.")
+            entities = [name for name in entities if name not in shared]
+        features = set(others) - set(dropped)
+        # Files are often sorted by class, and then an id gives its row's label away.
+        for what, names in {
+            "that only name the rows": ids.rows,
+            "of shared ids": entities,
+            "that have no name and few cells": ids.remarks,
+        }.items():
+            if left_out := [name for name in names if name in features and name not in kept]:
+                features -= set(left_out)
+                self.notes.append(
+                    f"Left out columns {what}: {listing(map(repr, left_out))}. "
+                    "--keep restores a column."
+                )
+        nominal = features & {*ids.entities, *ids.levels, *group}
+        levels = {name: as_category(as_feature(cells[name], FreeText())) for name in nominal}
+        self._fit(cells.assign(**levels), features)
+
+        self._ties = None
+        if time:  # over time an entity rightly returns, so only a named group is kept apart
+            apart = [name for name in group if name in entities]
+            self._ties = Ties(cells[apart], _times(cells[time[0]], self._separator))
+        elif not options.ungrouped:
+            ordered, search = self.type == "regression", self.target and not entities
+            name = search and find_unnamed_entity(self.frame, self.target, ordered)
+            if name and not share_ids(cells[name], new_rows):
+                entities.append(name)
+                self.notes.append(
+                    f"{name!r} acts as an id: rows that share it share their label. "
+                    "If it is an ordinary feature, use --group none."
+                )
+            self._ties = Ties(cells[entities])
 
     def _fit(self, cells: pd.DataFrame, features: set[str]) -> None:
         # Models depend a little on the order of columns; scores should not depend on the file's.
         names = sorted(features, key=lambda name: (plain_name(name), name))
         columns = [cells[name] for name in (*names, self.target) if name]
-        fitted = fit_types(columns, self._separator)
+        fitted = choose_types(columns, self._separator)
         self.types = dict(zip(names, fitted, strict=False))
-        self.notes += [note for kind in self.types.values() if (note := getattr(kind, "note", ""))]
+        self.losses += [kind.note for kind in self.types.values() if kind.note]
         if self.target:
-            self._labels = Labels(columns[-1], fitted[-1], self.type == "regression")
+            numeric = [cells[n] for n, kind in self.types.items() if isinstance(kind, Numbers)]
+            self._labels = LabelReader(columns[-1], fitted[-1], self.type, numeric)
         self.frame = self.convert(cells, labelled=bool(self.target))
+        if self.target:
+            numbers = self._labels.numbers or Numbers()
+            self.losses += [numbers.note] if numbers.note else []
+            self.type = self.type or guess_type(self.frame[self.target], numbers.unit, self.notes)
 
     @property
     def raw(self) -> RawTable:
-        raw = RawTable(self.frame, self.target, notes=tuple(self.notes), type=self.type)
+        raw = RawTable(self.frame, self.target, notes=(*self.losses, *self.notes), type=self.type)
         return raw._replace(typed=True, ties=self._ties, source_rows=self.source_rows)
 
     @cached_property
@@ -131,54 +181,47 @@ class LabelledFile:
         """All labelled rows, without folds."""
         return build_table(self.raw, n_folds=0)
 
-    def read_new_rows(
-        self, path: Path, chunk_rows: int = 20_000
-    ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-        """Yield another file's id columns, as text, and its features, a chunk at a time."""
+    def read_like(self, path: Path, say: Callable[[str], None]) -> Iterator[pd.DataFrame]:
+        """Yield the cells of another file with these columns, a chunk at a time."""
         with naming_file(path):
-            for chunk in read_chunks(path, self.plain_names):
-                present = {plain_name(name): name for name in chunk}
-                ids = [present[key] for key in map(plain_name, self.id_columns) if key in present]
-                for start in range(0, len(chunk), chunk_rows):
-                    cells = chunk.iloc[start : start + chunk_rows]
-                    parts = _as_text(cells[ids]), self.convert(cells, labelled=False)
-                    yield parts[0].reset_index(drop=True), parts[1].reset_index(drop=True)
+            yield from read_chunks(path, self.names, say)
 
-    @property
-    def plain_names(self) -> set[str]:
-        return set(map(plain_name, [*self.types, self.target]))
+    def read_new_rows(
+        self, path: Path, say: Callable[[str], None]
+    ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """Yield those id columns that another file has, and its features, a chunk at a time."""
+        for cells in self.read_like(path, say):
+            ids = [name for name in (same_column(name, cells) for name in self.ids) if name]
+            with naming_file(path):
+                features = self.convert(cells, labelled=False)
+            yield cells[ids], features.reset_index(drop=True)
 
     def convert(self, cells: pd.DataFrame, labelled: bool) -> pd.DataFrame:
         """Give this file's features, and its target if `labelled`, from any file's cells."""
+
+        def column(name: str) -> pd.Series:
+            if not (found := same_column(name, cells)):
+                raise ValueError(f"It lacks the column {name!r}, which the training rows have.")
+            return cells[found]
+
         separator, columns = cells.attrs.get("separator", self._separator), {}
         for name, kind in self.types.items():
             if separator != self._separator and isinstance(kind, Numbers):
                 # Another program wrote this file, perhaps with another decimal mark.
                 kind = replace(kind, decimal_mark="." if separator == "," else None)
-            columns[name] = as_feature(cells[_same_column(name, cells)], kind)
+            if labelled and isinstance(kind, Numbers):  # a score must not hide unread cells
+                kind = replace(kind, codes=False)
+            columns[name] = as_feature(column(name), kind)
         if labelled:
-            columns[self.target] = self._labels.convert(cells[_same_column(self.target, cells)])
+            columns[self.target] = self._labels.convert(column(self.target))
         return pd.DataFrame(columns, index=cells.index)
 
 
-def _same_column(name: str, cells: pd.DataFrame) -> str:
-    try:
-        return name if name in cells else find_column("column", name, cells.columns)
-    except ValueError:
-        raise ValueError(f"It lacks the column {name!r}, which the training rows have.") from None
-
-
 def _times(column: pd.Series, separator: str | None) -> pd.Series:
-    times = as_feature(column, *fit_types([column], separator))
-    if times.dtype.kind == "O":  # such as 2024-01
-        times = pd.to_datetime(times.astype(object), format="ISO8601", utc=True, errors="coerce")
-    for row in times.index[times.isna()]:
+    times = as_feature(column, *choose_types([column], separator))
+    for row in times.index[times.isna() | (times.dtype.kind == "O")]:
         raise ValueError(
             f"The time column {column.name!r} needs a date or a number in every row, "
             f"but {times.index.name or 'row'} {row} has none."
         )
     return times
-
-
-def _as_text(ids: pd.DataFrame) -> pd.DataFrame:
-    return ids.astype(object).map(spell, na_action="ignore").fillna("").astype(object)

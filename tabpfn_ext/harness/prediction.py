@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tabpfn_ext.datasets.loading import Dataset
 from tabpfn_ext.files import replacing
@@ -15,10 +17,12 @@ from tabpfn_ext.harness.workers.fitting import (
     build_model,
     checked_estimates,
     checked_probabilities,
+    fit_model,
 )
 from tabpfn_ext.harness.workers.process import available_cores
 from tabpfn_ext.results.columns import problem_of
-from tabpfn_ext.results.csv_text import as_cell
+from tabpfn_ext.results.csv_text import as_cell, as_csv
+from tabpfn_ext.tables.cells import as_strings
 from tabpfn_ext.tables.targets import evident_bounds
 
 ENOUGH_RESIDUALS = 1000
@@ -49,21 +53,20 @@ class Predictor:
         if self.job.is_regression and not hasattr(self.model, "predict_quantiles"):
             self._margins = _conformal_margins(self._residuals(with_folds()), coverage)
             self._floor, self._ceiling = evident_bounds(self._table.labels)
-        self.model.fit(self._table.features, self._table.labels)
+        fit_model(self.model, self._table.features, self._table.labels, self._table.groups)
 
-    def answers(self, features: pd.DataFrame) -> pd.DataFrame:
+    def answers(self, features: pd.DataFrame) -> pa.Table:
         """Return `prediction`, and then a probability for each class or an interval."""
         if self.job.is_regression:
             estimates, bounds = self._estimates_and_bounds(features)
             values = np.c_[checked_estimates(estimates, len(features)), bounds]
-            return pd.DataFrame(values, columns=["prediction", "lower", "upper"])
+            return pa.table([*values.T], ["prediction", "lower", "upper"])
         classes = self._table.classes
         predicted = self.model.predict_proba(features)
         probabilities = checked_probabilities(predicted, len(features), len(classes))
-        answers = pd.DataFrame(probabilities, columns=[f"probability_{name}" for name in classes])
-        names = np.array([as_cell(name) for name in classes], dtype=object)
-        answers.insert(0, "prediction", names[probabilities.argmax(axis=1)])
-        return answers
+        likeliest = pa.DictionaryArray.from_arrays(probabilities.argmax(axis=1), list(classes))
+        names = ["prediction", *(f"probability_{name}" for name in classes)]
+        return pa.table([likeliest, *probabilities.T], names)
 
     def _estimates_and_bounds(self, features: pd.DataFrame) -> tuple[Any, Any]:
         if hasattr(self.model, "predict_with_quantiles"):
@@ -80,7 +83,8 @@ class Predictor:
         for fold in reversed(range(table.n_folds)):
             train, test = table.split(fold)
             model = build_model(self._framework, self.job)
-            model.fit(table.features.iloc[train], table.labels[train])
+            groups = None if table.groups is None else table.groups[train]
+            fit_model(model, table.features.iloc[train], table.labels[train], groups)
             estimates = checked_estimates(model.predict(table.features.iloc[test]), len(test))
             residuals = np.r_[residuals, table.labels[test] - estimates]
             if len(residuals) >= ENOUGH_RESIDUALS:
@@ -99,10 +103,25 @@ def write_answers(
     predictor: Predictor, chunks: Iterable[tuple[pd.DataFrame, pd.DataFrame]], path: Path
 ) -> Iterator[int]:
     """Write each chunk's ids and answers, and yield its length. The file appears once whole."""
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as scratch, scratch.open("wb") as file:
         for number, (ids, features) in enumerate(chunks):
-            parts: list[Any] = [ids.fillna("").map(as_cell), predictor.answers(features)]
-            lines = pd.concat([part.reset_index(drop=True) for part in parts], axis=1)
-            lines = lines.rename(columns=as_cell)
-            lines.to_csv(file, header=number == 0, index=False, lineterminator="\n")
-            yield len(lines)
+            answers = predictor.answers(features)
+            if number == 0:
+                file.write(as_csv([map(as_cell, [*ids, *answers.column_names])]).encode())
+            cells = [_as_cells(as_strings(column)) for _, column in ids.items()]
+            cells += [_as_cells(column.combine_chunks()) for column in answers.columns]
+            lines = pc.binary_join_element_wise(*cells, ",", null_handling="replace")
+            text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+            file.writelines([text[0].as_buffer(), b"\n"])
+            yield len(features)
+
+
+def _as_cells(values: pa.Array) -> pa.Array:
+    """Return values as CSV text. pyarrow's own writer would quote every word."""
+    if pa.types.is_dictionary(values.type):
+        return _as_cells(values.dictionary).take(values.indices)
+    if not pa.types.is_string(values.type):
+        return values.cast(pa.string())
+    unusual = pc.match_substring_regex(values, r'^[^0-9A-Za-z]|[",\r\n]').fill_null(False)
+    cells = [as_csv([[as_cell(text)]])[:-1] for text in values.filter(unusual).to_pylist()]
+    return pc.replace_with_mask(values, unusual, pa.array(cells, pa.string()))

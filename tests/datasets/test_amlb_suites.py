@@ -67,6 +67,7 @@ def test_a_task_that_cannot_run_fails_by_itself(load, dataset, keys, message):
 
 def test_an_archive_cannot_write_outside_its_folder(load, tmp_path):
     with tarfile.open(tmp_path / "data/bad.tar", "w") as archive:
-        archive.add(CASES / "train.csv", "../t_train.csv")
-    with pytest.raises(TableError, match="cannot be unpacked"):
-        load("'{input}/bad.tar'")
+        archive.add(CASES / "train.csv", f"../../../../../..{tmp_path}/t_train.csv")
+        archive.add(CASES / "test.csv", "t_test.csv")
+    assert len(load("'{input}/bad.tar'").labels) == 90
+    assert not (tmp_path / "t_train.csv").exists()

@@ -90,7 +90,8 @@ def test_rs_missing_label():
 
 
 @pytest.mark.parametrize(
-    "name", ["r_write_table.tsv", "comment_after_attribute.arff", "real_with_range.arff"]
+    "name",
+    ["r_write_table.tsv", "comment_after_attribute.arff", "real_with_range.arff", "tabs.arff"],
 )
 def test_four_rows(name):
     table = load(name)
@@ -131,3 +132,56 @@ def test_amlbs_ways_to_name_the_target(task):
 def test_unsound_splits_are_refused(task, message):
     with pytest.raises(TableError, match=message):
         load("suite_splits.yaml", task)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "row", "value"),
+    [
+        ("thin_space.csv", "v", 0, 5354.09),
+        ("flagged_numbers.csv", "v", 1, 929.1),
+        ("serial_dates.xlsx", "signed", 1, pd.Timestamp("2024-06-25")),
+        ("time_cells.xlsx", "start", 0, 79_080),
+        ("time_cells.xlsx", "worked", 0, 86_400 + 21_480),
+        ("time_of_day.csv", "v", 1, 22 * 3600 + 600),
+        ("merged_cells.xlsx", "town", 9, "North"),
+    ],
+)
+def test_every_cell_is_read(name, column, row, value):
+    cells = read_table(CASES / name, "rent")[column]
+    assert (cells[row], cells.count()) == (value, 60)
+
+
+def test_a_colon_is_a_gap():
+    expected = pd.read_csv(CASES / "missing_colon.csv", sep=";", na_values=":")
+    pd.testing.assert_frame_equal(read_table(CASES / "missing_colon.csv", "rent"), expected)
+
+
+def test_a_percent_is_the_same_as_text_and_as_a_formatted_cell():
+    text, cells = (read_table(CASES / name) for name in ("percent_train.csv", "percent_cells.xlsx"))
+    pd.testing.assert_frame_equal(text, cells, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "n_rows", "named"),
+    [
+        ("totals_row.csv", "rent", 60, "62 .'Total"),
+        ("totals_row.xlsx", "rent", 60, "62 .'Total"),
+        ("footer_line.csv", "rent", 60, "62 .*end of export"),
+        ("notes_below.xlsx", "team", 12, "15 .'Notes'., 16"),
+    ],
+)
+def test_totals_and_notes_are_left_out_and_named(name, target, n_rows, named):
+    with pytest.warns(UserWarning, match=f"below the table, in line {named}"):
+        table = read_table(CASES / name, target)
+    assert table.count().tolist() == [n_rows] * table.shape[1]
+
+
+def test_formulas_without_values_are_refused():
+    with pytest.raises(ValueError, match="formulas, such as the one in B2, have no saved values"):
+        read_table(CASES / "formula_uncached.xlsx", "rent")
+
+
+def test_what_marks_a_gap_among_the_numbers_does_so_among_the_labels():
+    table = load("bare_na_target.csv", target="sex")
+    assert table.classes == ("female", "male")
+    assert "Dropped 5 of 60 rows, which have no label." in table.notes

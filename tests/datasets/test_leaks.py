@@ -57,6 +57,9 @@ MEASURES = {
     "an age": np.sort(RANDOM.integers(18, 90, size=N)),
     "a month": np.arange(N) % 12,
     "a date": pd.date_range("2024-01-01", periods=N),
+    "a date in digits": pd.date_range("2024-01-01", periods=N).strftime("%Y%m%d"),
+    "a year": 1725 + np.arange(N),
+    "an amount": [f"${100 + i}" for i in range(N)],
 }
 
 
@@ -64,7 +67,7 @@ MEASURES = {
 def test_a_column_that_numbers_the_rows_is_left_out(load, name):
     table = load(NOISE.assign(v=COUNTERS[name]))
     assert list(table.features) == ["a", "b"]
-    assert "Left out columns that only name the rows: 'v'." in table.notes
+    assert "only name the rows: 'v'. --keep restores" in " ".join(table.notes)
 
 
 @pytest.mark.parametrize("name", MEASURES)
@@ -211,3 +214,41 @@ def test_groups_are_entities_and_not_copies(load):
 def test_keep_restores_a_column_and_folds_sets_their_number(load):
     table = load(NOISE.assign(v=range(N)), keep=["V"], folds=3)
     assert (list(table.features), table.n_folds) == (["a", "b", "v"], 3)
+
+
+@pytest.mark.parametrize(("name", "values"), [("dose", 5 * np.arange(N)), ("Week", np.arange(N))])
+def test_steps_of_an_amount_or_of_time_are_no_row_numbers(load, name, values):
+    assert name in load(NOISE.assign(**{name: values}, label=values + NOISE["a"])).features
+
+
+@pytest.mark.parametrize("rows_each", [2, 11, 60])
+@pytest.mark.parametrize(("name", "n"), [("Kundennummer", 60), ("cust_num", 6), ("idCliente", 30)])
+def test_entities_share_a_fold_at_any_group_size(load, name, n, rows_each):
+    random, who = np.random.default_rng(0), np.repeat(np.arange(n), rows_each)
+    frame = pd.DataFrame({name: 1000 + who, "a": random.normal(size=len(who))})
+    table = load(frame.assign(label=random.permutation(np.arange(n) % 2)[who]))
+    assert kept_apart(table, who)
+    assert table.groups.tolist() == who.tolist()
+
+
+@pytest.mark.parametrize("copies", [11, 60])
+def test_copies_share_a_fold_however_many(load, copies):
+    original = np.tile(np.arange(0, N, 3), copies)
+    table = load(NOISE.iloc[original])
+    assert kept_apart(table, original) and table.groups is None
+
+
+def test_a_measurement_that_a_few_rows_share_is_no_entity(load):
+    """As in a machine's log, where a reading now and then stays the same for a while."""
+    random = np.random.default_rng(0)
+    spell = np.repeat(np.arange(N), np.where(random.random(N) < 0.2, 4, 1))[:N]
+    readings = NOISE.assign(
+        cpu=random.random(N).round(5)[spell], label=random.random(N)[spell] > 0.5
+    )
+    assert split_plainly(load(readings))
+
+
+def test_keep_makes_an_id_an_ordinary_category(load):
+    table = load(NOISE.assign(store_id=WHO), keep=["store_id"])
+    assert table.features["store_id"].dtype == "category"
+    assert split_plainly(table) and table.groups is None

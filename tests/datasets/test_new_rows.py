@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tabpfn_ext.datasets.tasks import TableOptions
 from tabpfn_ext.datasets.user_files import LabelledFile
 
 TRAINING = "id;price;day;size;label\n" + "".join(
@@ -12,25 +13,24 @@ TRAINING = "id;price;day;size;label\n" + "".join(
 @pytest.fixture
 def known(tmp_path):
     (tmp_path / "known.csv").write_text(TRAINING)
-    return LabelledFile(tmp_path / "known.csv")
+    return LabelledFile(tmp_path / "known.csv", TableOptions())
 
 
-def read(known, path, **options):
-    return [pd.concat(parts) for parts in zip(*known.read_new_rows(path, **options), strict=True)]
+def read(known, path):
+    return [pd.concat(parts) for parts in zip(*known.read_new_rows(path, print), strict=True)]
 
 
 def test_all_labelled_rows_are_training_rows(known):
-    assert known.id_columns == ("id",)
+    assert list(known.ids) == ["id"]
     assert known.dataset.features.shape == (24, 3)
     assert known.dataset.n_folds == 0
 
 
-@pytest.mark.parametrize("chunk_rows", [1, 100])
-def test_new_rows_mean_what_the_training_rows_do(known, tmp_path, chunk_rows):
+def test_new_rows_mean_what_the_training_rows_do(known, tmp_path):
     (tmp_path / "new.csv").write_text(
         "Size;extra;Day;price;ID\n1.0;x;01/03/2024;1,125;007\nXL;y;;1.250;=1+1\n"
     )
-    ids, features = read(known, tmp_path / "new.csv", chunk_rows=chunk_rows)
+    ids, features = read(known, tmp_path / "new.csv")
     assert ids.to_dict("list") == {"ID": ["007", "=1+1"]}
     assert list(features) == list(known.dataset.features)
     assert features["price"].tolist() == [1.125, 1250]
@@ -43,7 +43,11 @@ def test_a_row_of_gaps_is_a_row_and_an_empty_line_is_none(known, tmp_path):
     _, features = read(known, tmp_path / "new.csv")
     np.testing.assert_array_equal(features["price"], [1, np.nan, 2])
     (tmp_path / "gaps.csv").write_text("x,label\n1,a\n\n,\n2,b\n3,a\n")
-    assert LabelledFile(tmp_path / "gaps.csv").dataset.source_rows.tolist() == [0, 2, 3]
+    assert LabelledFile(tmp_path / "gaps.csv", TableOptions()).dataset.source_rows.tolist() == [
+        0,
+        2,
+        3,
+    ]
 
 
 @pytest.mark.parametrize("name", ["new.parquet", "new.xlsx", "new.csv"])

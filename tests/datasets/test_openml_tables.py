@@ -6,11 +6,12 @@ import openml
 import pytest
 from datasets.openml_stand_in import StandIn, api_error
 
-from tabpfn_ext.datasets import openml_client
+from tabpfn_ext.amlb.inputs import write_folds
+from tabpfn_ext.datasets import limits, openml_client, openml_tables
 from tabpfn_ext.datasets.benchmarks import TaskSpec, builtin_benchmarks, load_benchmark
 from tabpfn_ext.datasets.loading import OutageError, TableError, load_dataset
-from tabpfn_ext.datasets.sources import OpenMLSource
 from tabpfn_ext.datasets.table_files import read_whole
+from tabpfn_ext.datasets.tasks import OpenMLSource
 
 CASES = Path(__file__).with_name("cases")
 N_ROWS = 24
@@ -208,4 +209,42 @@ def test_half_written_cache_files_are_never_used(server, tmp_path):
     (dataset,), (splits,) = tmp_path.rglob("dataset.arff"), tmp_path.rglob("datasplits.arff")
     dataset.write_text("".join(ARFF.splitlines(keepends=True)[:-3]))
     splits.write_text("".join(splits.read_text().splitlines(keepends=True)[:70]))
+    (parsed,) = tmp_path.rglob("*.npy")
+    parsed.write_bytes(parsed.read_bytes()[:-9])
     assert load(task_id=70).fingerprint(2) == whole
+
+
+def test_splits_may_be_longer_than_a_table_and_are_parsed_once(server, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROWS", N_ROWS)
+    monkeypatch.setattr(openml_tables, "CHUNK_CELLS", 50)
+    first = load(task_id=70)
+    assert [first.split(fold)[1].tolist() for fold in range(3)] == FOLDS
+    monkeypatch.delattr(openml_tables, "_parse_splits")
+    assert load(task_id=70).fingerprint(2) == first.fingerprint(2)
+
+
+def test_folds_that_do_not_suit_the_table_are_refused(server):
+    server.add_task(71, 7, [FOLDS], N_ROWS + 1)
+    with pytest.raises(TableError, match="beyond the table's 24"):
+        load(task_id=71)
+    server.pages["splits/70"] = server.pages["splits/70"].replace("TEST,16,0,0", "TEST,15,0,0")
+    with pytest.raises(TableError, match="damaged"):  # row 15 would be on both sides
+        load(task_id=70)
+
+
+@pytest.mark.slow
+def test_tabarena_runs_each_tasks_first_repeat_under_both_hosts(server, tmp_path):
+    tasks = load_benchmark("tabarena", registered=builtin_benchmarks()).tasks
+    assert len(tasks) == 51
+    for task in tasks:
+        n_labels = {"binary": 2, "multiclass": 3, "regression": N_ROWS}[task.type]
+        rows = "".join(f"{i / 8},{i % n_labels}\n" for i in range(N_ROWS))
+        arff = f"@relation r\n@attribute x real\n@attribute class real\n@data\n{rows}"
+        server.add_dataset(task.source.data_id, task.name, arff)
+        ids, kind = (task.source.task_id, task.source.data_id), 1 + (task.type == "regression")
+        server.add_task(*ids, [FOLDS, FOLDS[::-1], FOLDS[::-1]], N_ROWS, task_type=kind)
+        table = load_dataset(task, None)
+        assert (table.type, table.notes) == (task.type, ())
+        assert [table.split(fold)[1].tolist() for fold in range(task.folds)] == FOLDS
+    write_folds(tasks[0], None, tmp_path)
+    assert len(list(tmp_path.glob(f"amlb-tabpfn/tabarena/{tasks[0].name}/*.arff"))) == 6

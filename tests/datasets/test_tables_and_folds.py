@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 from tabpfn_ext.amlb.fold_files import write_fold_files
 from tabpfn_ext.datasets.benchmarks import builtin_benchmarks, load_benchmark
 from tabpfn_ext.datasets.cleaning import RawTable, build_table
+from tabpfn_ext.datasets.dataset import TRAIN
 from tabpfn_ext.datasets.loading import TableError, load_dataset
 
 FRAME = pd.DataFrame(
@@ -27,8 +28,8 @@ def task(suite, name):
     return load_benchmark(suite, registered=builtin_benchmarks()).select([name]).tasks[0]
 
 
-def build(frame, splits=None):
-    return build_table(RawTable(frame, "target", splits), 10)
+def build(frame, roles=None):
+    return build_table(RawTable(frame, "target", roles), 10)
 
 
 def test_folds_are_scikit_learns():
@@ -71,17 +72,13 @@ def test_rare_classes_and_folds_without_an_auc_are_said():
 
 def test_22_rows_of_11_classes_give_two_folds():
     table = build(pd.DataFrame({"x": range(22), "target": [*range(11)] * 2}))
-    assert table.notes == ("No class has 10 rows, so there are only 2 folds.",)
+    assert table.notes[-1] == "No class has 10 rows, so there are only 2 folds."
     assert sorted(table.labels[table.split(1)[0]]) == list(range(11))
 
 
-@pytest.mark.parametrize(
-    ("train", "test", "message"),
-    [([0, 1], [1, 2], "both training and testing"), ([0], [24], "beyond"), ([0], [], "no label")],
-)
-def test_unsound_given_folds_are_refused(train, test, message):
-    with pytest.raises(ValueError, match=message):
-        build(FRAME, [(np.array(train, int), np.array(test, int))])
+def test_a_given_fold_without_test_rows_is_refused():
+    with pytest.raises(ValueError, match="no labelled test rows"):
+        build(FRAME, np.full((1, len(FRAME)), TRAIN))
 
 
 def test_fingerprints_follow_values_and_split_but_not_storage():

@@ -3,6 +3,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn import config_context
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
@@ -10,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from tabpfn_ext.datasets.benchmarks import load_benchmark
 from tabpfn_ext.datasets.loading import load_dataset
 from tabpfn_ext.tables.encoding import TableCleaner, TableEncoder
+from tabpfn_ext.tables.typer import Dates, Numbers
 
 
 def table(values):
@@ -32,6 +35,8 @@ def encode(training, later=None):
         (["1e3", "2e3", "1E-2"], [1000, 2000, 0.01]),
         (["1,250", "999"], [1250, 999]),
         ([1.125, "2", None, 3], [1.125, 2, np.nan, 3]),
+        (["12.3%", "0.5", "150 %"], [0.123, 0.5, 1.5]),
+        (["9:05 PM", "00:00:07", "30:00"], [75_900, 7, 108_000]),
         (["TRUE", "false", ""], [1, 0, np.nan]),
     ],
 )
@@ -63,9 +68,89 @@ def test_each_of_many_levels_gets_a_vector_beside_its_code():
     assert encode(names[:40] * 2).ndim == 1
 
 
-def test_a_stray_word_among_many_numbers_is_refused():
-    with pytest.raises(ValueError, match="'x' has 'about 3' in row 30, which is not a number"):
-        encode([*map(str, np.arange(30) / 7), "about 3"])
+@pytest.mark.parametrize(
+    ("cells", "strays"),
+    [
+        (range(10_001, 90_000, 37), ["No home", "73132-1531", "o2465", "1 & 2", "a", "b", "c"]),
+        ([1, 2, 3] * 40, ["x", "y", "three"]),
+        ([f"{i} kg" for i in range(9)], ["3 lb"]),
+        ([f"{i}k" for i in range(9)], ["300"]),
+        ([f"{i}%" for i in range(9)], ["7"]),
+        ([f"{i}:30" for i in range(9)], ["late"]),
+        ([f"2024-02-0{i + 1}" for i in range(9)], ["2024-02-31"]),
+    ],
+)
+def test_strays_in_training_are_missing_counted_and_shown(cells, strays):
+    cells = [*map(str, cells)]
+    with pytest.warns(UserWarning, match=f"{strays[0]!r} in row {len(cells)}.*: {len(strays)} of"):
+        encoded = encode(cells + strays)
+    np.testing.assert_array_equal(encoded, encode(cells + [None] * len(strays)))
+
+
+@pytest.mark.filterwarnings("ignore:Column 'x'")
+def test_a_later_stray_is_missing_only_if_training_had_strays_too():
+    numbers = [*map(str, np.arange(30) / 7)]
+    with pytest.raises(ValueError, match="'x' has 'about 3' in row 0, which is not a number"):
+        encode(numbers, ["about 3"])
+    assert np.isnan(encode([*numbers, "unknown"], ["about 3"]))
+    with pytest.raises(ValueError, match="'2,5' in row 0"):  # another format, not a stray
+        encode([*numbers, "unknown"], ["2,5"])
+
+
+def test_one_placeholder_does_not_make_words_numbers():
+    assert len(TableEncoder().fit(table(["0"] * 99 + ["Ford", "Fiat"])).categories_[0]) == 3
+
+
+@pytest.mark.parametrize(
+    ("training", "later"), [(["10%", "35%"], [10.0]), (["10%", "35%"], ["10"]), ([10, 35], ["10%"])]
+)
+def test_percents_on_another_scale_are_refused(training, later):
+    with pytest.raises(ValueError, match="Column 'x'"):
+        encode(training, later)
+
+
+HOURS = pd.date_range("2024-01-01", periods=30, freq="h", tz="America/New_York")
+
+
+@pytest.mark.parametrize(
+    "store", [lambda t: t, lambda t: t.astype(str), lambda t: t.astype(object)]
+)
+def test_a_time_zone_on_one_side_only_is_refused(store):
+    zoned, plain = store(HOURS), store(HOURS.tz_localize(None))
+    np.testing.assert_array_equal(
+        encode(zoned, store(HOURS.tz_convert("Asia/Tokyo"))), encode(HOURS)
+    )
+    for training, later in ((zoned, plain), (plain, zoned), (HOURS, plain[:1])):
+        with pytest.raises(ValueError, match=r"Column 'x' .* time zone, unlike the training rows"):
+            encode(training, later)
+
+
+def test_levels_that_were_all_replaced_are_refused_but_new_ones_are_not():
+    cities = ["Paris", "Berlin", "Rome"] * 9
+    np.testing.assert_array_equal(encode(cities, ["PARIS", "berlin", "Lyon"]), [1, 0, np.nan])
+    assert np.isnan(encode(cities, ["Lyon"]))
+    with pytest.raises(ValueError, match="'x' has none of the training rows' categories"):
+        encode(cities, ["FR", "DE", "IT"])
+    stores = [f"store {i}" for i in range(40)]
+    with pytest.warns(UserWarning, match="'x' has none"):
+        assert np.isnan(encode(stores[:20] * 3, stores[20:])).all()
+
+
+PIECES = st.sampled_from([*"0123456789" * 2, *".,' -+e%$(:", "000", "kg", "nan", "inf"])
+DATES = st.from_regex(
+    r"2024-[01][0-3]-[0-3][01]([ T][0-2]4:[0-6]0(:59(\.5)?)?(Z|\+02:00)?)?", fullmatch=True
+)
+KINDS = [Numbers(unit, mark) for unit in ("", "%", "$", "kg") for mark in ".,"]
+
+
+@pytest.mark.slow
+@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@given(st.lists(PIECES, max_size=6).map("".join) | DATES)
+def test_a_cell_reads_the_same_alone_and_in_bulk(cell):
+    for kind in [*KINDS, Dates(zoned=False), Dates(zoned=True)]:
+        (alone, strays), (bulk, bulk_strays) = (kind.parse(pd.Series([cell] * n)) for n in (1, 50))
+        np.testing.assert_array_equal(bulk[:1], alone)
+        assert bulk_strays == strays
 
 
 FORMS = {
@@ -108,6 +193,7 @@ def test_a_level_is_recognised_in_other_forms(training, later, codes):
     np.testing.assert_array_equal(encode(training, later), codes)
 
 
+@pytest.mark.filterwarnings("ignore:Column 'x'")
 def test_an_unseen_word_among_digit_codes_is_unknown():
     for codes in (["10", "20", "30"], [str(code) for code in range(10001, 10500, 7)]):
         np.testing.assert_array_equal(encode(codes, [codes[1], "other"]), [int(codes[1]), np.nan])
