@@ -96,7 +96,7 @@ class Budget:
 
     def decoded_queries(self, columns: int) -> int:
         """Query rows in a batch that is decoded: a regressor has thousands of logits a row."""
-        row_bytes = BYTES_PER_OUTPUT * len(self.network.decoder.output_bias)
+        row_bytes = BYTES_PER_OUTPUT * len(self.network.decoder.weights.output_bias)
         rows = min(self.host_half, MOST_OUTPUT_BYTES) // row_bytes
         return max(1, min(self.queries(columns), rows))
 

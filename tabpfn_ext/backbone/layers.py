@@ -1,6 +1,6 @@
 """A layer's weights, and what an engine (an implementation of the layers) must provide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -49,6 +49,7 @@ class BatchShape:
 # One layer's keys and values for the first head, which is the only one that queries read. The
 # first axis runs over the columns of cells, context by context. Joined batches have a part each.
 KVCache = list[Tensor]
+Dense = Callable[[Tensor], Tensor]
 State = TypeVar("State")
 
 
@@ -88,6 +89,9 @@ class Layers(Protocol[State]):
 
     def read(self, state: State, label_only: bool) -> Tensor:
         """Return the state as (contexts, rows, cells, width) in float32."""
+
+    def dense(self, matrix: Tensor, bias: Tensor) -> Dense:
+        """A decoder's linear layer on the CPU, for rows (rows, inputs) in float64."""
 
     def bytes_per_cell(self, context: bool) -> int:
         """The peak memory for a cell of a query, or of a context with all its KV caches."""

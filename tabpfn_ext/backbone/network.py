@@ -1,12 +1,12 @@
 """A checkpoint's weights, arranged for the engine."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from tabpfn_ext.backbone.decoder import Decoder, DecoderWeights
 from tabpfn_ext.backbone.engine_choice import choose_engine
 from tabpfn_ext.backbone.layers import LayerWeights
 from tabpfn_ext.backbone.products import affine
@@ -24,36 +24,6 @@ LAYER_KEYS = (
     ["mlp.0"],
     ["mlp.2"],
 )
-DECODED_AT_ONCE = 1_024
-
-
-class Decoder(NamedTuple):
-    """The MLP that turns a label cell into logits."""
-
-    hidden_weight: Tensor
-    hidden_bias: Tensor
-    output_weight: Tensor
-    output_bias: Tensor
-
-    def __call__(self, label_cells: Tensor) -> Tensor:
-        hidden = F.gelu(affine(label_cells, self.hidden_weight, self.hidden_bias))
-        return affine(hidden, self.output_weight, self.output_bias)
-
-    def rowwise(self, label_cells: Tensor) -> Tensor:
-        """Decode so that, on a CPU, a row's logits are the same bits in a batch of any size.
-
-        A product's rounding varies with its number of rows, and float64 hides that. On a GPU the
-        layers already round by batch, and float64 is slow or missing.
-        """
-        if not label_cells.is_cpu:
-            return self(label_cells)
-        wide = self.widened()
-        blocks = label_cells.flatten(0, -2).split(DECODED_AT_ONCE)
-        logits = torch.cat([wide(block.double()).float() for block in blocks])
-        return logits.unflatten(0, label_cells.shape[:-1])
-
-    def widened(self) -> "Decoder":
-        return Decoder(*(part.double() for part in self))
 
 
 def layer_weights(tensors: dict[str, Tensor], layer: int) -> LayerWeights:
@@ -61,9 +31,9 @@ def layer_weights(tensors: dict[str, Tensor], layer: int) -> LayerWeights:
     return LayerWeights(*map(torch.cat, stacks))
 
 
-def final_decoder(tensors: dict[str, Tensor]) -> Decoder:
+def final_decoder(tensors: dict[str, Tensor]) -> DecoderWeights:
     parts = "0.weight", "0.bias", "2.weight", "2.bias"
-    return Decoder(*(tensors[f"output_projection.{part}"] for part in parts))
+    return DecoderWeights(*(tensors[f"output_projection.{part}"] for part in parts))
 
 
 def input_matrix(tensors: dict[str, Tensor]) -> Tensor:
@@ -106,18 +76,13 @@ class Network:
             for key, tensor in tensors.items()
             if not key.startswith("blocks.")
         }
-        self.decoder = final_decoder(self._tensors)
+        self.decoder = self.rowwise_decoder = Decoder(final_decoder(self._tensors), self.layers)
         self.input_matrix = input_matrix(self._tensors)
         # A regressor's outputs are the buckets between these borders, on the standardised target.
         self.borders: Tensor | None = tensors.get("criterion.borders")
         self.offsets = functools.lru_cache(maxsize=64)(self._draw_offsets)
         # Read once, so that batch sizes, and with them PyTorch's rounding, do not drift.
         self.device_memory, self.host_memory = runtime.memory(), host_memory()
-
-    @functools.cached_property
-    def rowwise_decoder(self) -> Decoder:
-        """For `Decoder.rowwise`, which would otherwise widen millions of weights in each call."""
-        return self.decoder.widened() if self.runtime.device.type == "cpu" else self.decoder
 
     def cell_count(self, columns: int) -> int:
         return -(-columns // self.group_size) + 1

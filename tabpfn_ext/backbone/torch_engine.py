@@ -1,5 +1,6 @@
 """The PyTorch engine, for any device: the steps of `torch_layers`, in slabs that bound memory."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -8,8 +9,8 @@ from torch import Tensor
 
 from tabpfn_ext.backbone import torch_layers
 from tabpfn_ext.backbone.cells import real_rows
-from tabpfn_ext.backbone.layers import BatchShape, Group, KVCache, LayerWeights, joined
-from tabpfn_ext.backbone.products import InPlaceProducts, fastest_products
+from tabpfn_ext.backbone.layers import BatchShape, Dense, Group, KVCache, LayerWeights, joined
+from tabpfn_ext.backbone.products import InPlaceProducts, affine, fastest_products
 from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.backbone.torch_layers import Matrices
 
@@ -85,6 +86,9 @@ class TorchLayers:
             return _label_columns(state.x, state.shape)[:, :, None].to(torch.float32, copy=True)
         (x,) = state.shape.by_group(state.x)
         return x.transpose(1, 2).to(torch.float32, copy=True)
+
+    def dense(self, matrix: Tensor, bias: Tensor) -> Dense:
+        return functools.partial(affine, matrix=matrix.double(), bias=bias.double())
 
     def bytes_per_cell(self, context: bool) -> int:
         itemsize = self._runtime.dtype.itemsize

@@ -2,31 +2,37 @@
 
 import copy
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from tabpfn_ext.backbone.decoder import Decoder
 from tabpfn_ext.backbone.estimator import (
     POSITIVE_INTEGER,
     BackboneClassifier,
     RunDetails,
     device_cache,
 )
-from tabpfn_ext.backbone.network import Decoder
 from tabpfn_ext.backbone.progress import Advance
 from tabpfn_ext.early_exit.convergence_rule import ConvergenceRule
 from tabpfn_ext.early_exit.depths import MIN_LAYER
-from tabpfn_ext.early_exit.ensemble import Ensemble, EnsembleContexts
+from tabpfn_ext.early_exit.ensemble import Ensemble
 from tabpfn_ext.early_exit.entropy_rule import EntropyRule
 from tabpfn_ext.early_exit.heads import Heads
 from tabpfn_ext.early_exit.rule import ExitRule
-from tabpfn_ext.early_exit.search import ExitSearch
+from tabpfn_ext.early_exit.runner import EnsembleRunner
+from tabpfn_ext.early_exit.search import Exit, ExitSearch
 from tabpfn_ext.early_exit.store import find_heads
 from tabpfn_ext.tables.encoding import Table, TableCleaner, take_rows
 from tabpfn_ext.tables.labels import subsample
 
 MAX_CONTEXT_ROWS = 10_000  # TabPFN v2's limit
+
+
+class _Rows(NamedTuple):
+    context: np.ndarray
+    held_out: np.ndarray  # for a rule that decides in `fit`
 
 
 class EarlyExitTabPFNClassifier(BackboneClassifier):
@@ -162,53 +168,57 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
             return self._weighted(self._within_memory(self._every_layer, table, own_heads, advance))
 
     def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
-        network = self._network
+        # 1. Choose the rule, and the rows of the context. The rule may hold some out.
         self._rule = self._chosen_rule()
-        self._first_exit = min(self.min_layer, network.depth)
-        rows, held_out = self._split_rows(labels, seed)
-        context = take_rows(table, rows)
-        clean = TableCleaner(context)
-        columns = clean(context)
-        self.context_rows_ = len(rows)
+        rows = self._split_rows(labels, seed)
+        context = take_rows(table, rows.context)
+        self.context_rows_ = len(rows.context)
+
+        # 2. Type the columns. With nothing to learn, the class frequencies are the answer.
+        self._clean = TableCleaner(context)
+        columns = self._clean(context)
         self._class_shares = np.bincount(labels) / len(labels)
         if len(self.classes_) == 1 or not any(column.varies() for column in columns):
-            self._ensemble, self.depth_ = None, 0  # the class frequencies are the answer
+            self.depth_ = 0
             return
 
-        # Kept with the model, so that a pickle predicts the same wherever it is loaded.
+        # 3. Fit each member's preprocessing. The heads are kept with the model, so that a pickle
+        # predicts the same wherever it is loaded.
+        network = self._network
         self._heads = self._find_heads() if self._rule is not None else None
-        self._ensemble = Ensemble(clean, columns, labels[rows], network, self.n_estimators, seed)
-        self.depth_ = network.depth
-        if self._exits_at_prediction:
-            self._contexts.run_to(self._first_exit, final=False)
-            return
-        if self._rule is not None:
-            self.depth_ = self._search.choose_depth(
-                self._contexts, take_rows(table, held_out), labels[held_out]
-            )
-        self._contexts.run_to(self.depth_, final=True)
+        self._ensemble = Ensemble(columns, labels[rows.context], network, self.n_estimators, seed)
+
+        # 4. Fix the depth, if the rule decides now.
+        self._first_exit, self.depth_ = min(self.min_layer, network.depth), network.depth
+        if self._decides_in == "fit":
+            held_out = take_rows(table, rows.held_out)
+            self.depth_ = self._search.choose_depth(self._runner, held_out, labels[rows.held_out])
+
+        # 5. Run the contexts through the layers that every prediction will need.
+        if self._decides_in == "predict":
+            self._runner.run_to(self._first_exit, final=False)
+        else:
+            self._runner.run_to(self.depth_, final=True)
 
     def _predict_proba(self, table: Table, advance: Advance) -> np.ndarray:
-        layer = self.depth_
-        if self._ensemble is None:
-            probabilities = np.tile(self._class_shares, (len(table), 1))
-        elif self._exits_at_prediction:
-            layer, probabilities = self._search.predict(self._contexts, table, advance)
-        else:
-            (probabilities,) = self._contexts.answers(table, {layer: self._decoder(layer)}, advance)
-        self._last_prediction.exit_layer = layer
-        return probabilities
+        if self.depth_ == 0:
+            found = Exit(0, np.tile(self._class_shares, (len(table), 1)))
+        elif self._decides_in == "predict":  # layer by layer, until the rule says stop
+            found = self._search.predict(self._runner, table, advance)
+        else:  # straight to the depth that `fit` chose
+            decoders = {self.depth_: self._decoder(self.depth_)}
+            found = Exit(self.depth_, self._runner.answers(table, decoders, advance)[0])
+        self._last_prediction.exit_layer = found.layer
+        return found.probabilities
 
     def _every_layer(self, table: Table, own_heads: bool, advance: Advance) -> np.ndarray:
         layers = range(1, self._network.depth + 1)
-        if self._ensemble is None:
+        if self.depth_ == 0:
             return np.tile(self._class_shares, (len(layers), len(table), 1))
         # Contexts that were cut off at `depth_` cannot go on, so they are run afresh.
-        contexts = self._contexts if self.depth_ == len(layers) else self._new_contexts()
-        decoders = {
-            layer: self._decoder(layer) if own_heads else self._network.decoder for layer in layers
-        }
-        return contexts.answers(table, decoders, advance)
+        runner = self._runner if self.depth_ == len(layers) else self._new_runner()
+        decoders = {layer: self._decoder(layer if own_heads else layers[-1]) for layer in layers}
+        return runner.answers(table, decoders, advance)
 
     def _chosen_rule(self) -> ExitRule | None:
         if self.rule is None:
@@ -221,8 +231,7 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
             raise ValueError(f"A rule decides_in 'fit' or 'predict', not {self.rule.decides_in!r}.")
         return copy.copy(self.rule)
 
-    def _split_rows(self, labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows of the context, and those held out for the rule."""
+    def _split_rows(self, labels: np.ndarray, seed: int) -> _Rows:
         if self.max_rows is None and len(labels) > MAX_CONTEXT_ROWS:
             raise ValueError(
                 f"The table has {len(labels):,} rows, and TabPFN v2 is made for at most "
@@ -238,11 +247,11 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
             order = np.random.default_rng(seed).permutation(len(rows))
             for label, count in enumerate(counts):
                 held_out[order[labels[rows[order]] == label][:count]] = True
-        return rows[~held_out], rows[held_out]
+        return _Rows(context=rows[~held_out], held_out=rows[held_out])
 
     @property
-    def _exits_at_prediction(self) -> bool:
-        return self._rule is not None and self._rule.decides_in == "predict"
+    def _decides_in(self) -> str | None:
+        return None if self._rule is None else self._rule.decides_in
 
     @property
     def _search(self) -> ExitSearch:
@@ -262,15 +271,14 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
         return (self._heads or self._find_heads()).on(self._network)
 
     @device_cache
-    def _contexts(self) -> EnsembleContexts:
-        return self._new_contexts()
+    def _runner(self) -> EnsembleRunner:
+        return self._new_runner()
 
-    def _new_contexts(self) -> EnsembleContexts:
-        assert self._ensemble is not None
-        return EnsembleContexts(self._ensemble, self._budget)
+    def _new_runner(self) -> EnsembleRunner:
+        return EnsembleRunner(self._clean, self._ensemble, self._budget)
 
     def _details(self) -> RunDetails:
         exit_layer = self._last_prediction.exit_layer
-        if exit_layer is None and self._exits_at_prediction and self.depth_:
+        if exit_layer is None and self._decides_in == "predict" and self.depth_:
             return {"context_rows": self.context_rows_}
         return {"context_rows": self.context_rows_, "exit_layer": exit_layer or self.depth_}

@@ -1,162 +1,144 @@
-"""tabpfn's ensemble on our engine."""
+"""tabpfn's own preprocessing and ensemble, assembled as its classifier assembles them."""
 
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
+import sklearn
 import torch
+from tabpfn.preprocessing import (
+    FeatureSubsamplingMethod,
+    SampleSubsamplingMethod,
+    generate_classification_ensemble_configs,
+)
+from tabpfn.preprocessing.datamodel import FeatureModality
+from tabpfn.preprocessing.ensemble import TabPFNEnsemblePreprocessor
+from tabpfn.preprocessing.modality_detection import detect_feature_modalities
 from torch import Tensor
 
-from tabpfn_ext.backbone.budget import Budget, refuse_if_too_large
 from tabpfn_ext.backbone.classes import ClassSlots, passes_needed
-from tabpfn_ext.backbone.engine import Contexts, Queries
-from tabpfn_ext.backbone.network import Decoder, Network
-from tabpfn_ext.backbone.progress import Advance, ignore_progress
-from tabpfn_ext.early_exit.preprocessing import StockEnsemble
+from tabpfn_ext.backbone.network import Network
+from tabpfn_ext.early_exit.views import MemberContext, View, apply_views, fit_views
 from tabpfn_ext.tables.columns import Column
-from tabpfn_ext.tables.encoding import Table, TableCleaner, take_rows
+from tabpfn_ext.tables.encoding import stack_columns
 
-Decoders = Mapping[int, Decoder]  # by layer, in rising order
+# tabpfn adds a hash of each preprocessed row as a feature, so the last bit of a matrix product
+# matters. BLAS rounds the odd rows at a matrix's edge differently; padding leaves none.
+ROW_MULTIPLE = 48
 
 
 class Ensemble:
-    """The preprocessed training set: one stock ensemble, or one per group of too many classes.
+    """From clean columns to each member's view of them, and from their logits to probabilities.
 
-    `columns` is the training set after `clean`.
+    A table with more classes than the backbone has outputs takes several passes, each with
+    `members` of its own. tabpfn's first step, from categories to ordinal codes, is redone here,
+    because its way through pandas is slow.
     """
 
     def __init__(
-        self,
-        clean: TableCleaner,
-        columns: list[Column],
-        labels: np.ndarray,
-        network: Network,
-        members: int,
-        seed: int,
+        self, columns: list[Column], labels: np.ndarray, network: Network, members: int, seed: int
     ) -> None:
-        self._clean = clean
-        self.classes = int(labels.max()) + 1
-        passes = passes_needed(self.classes, network.max_classes)
-        everyone = torch.ones(1, self.classes, dtype=torch.bool)
-        self._slots = ClassSlots.assign(everyone, torch.arange(self.classes), passes)
-        self._groups = [
-            StockEnsemble(
-                columns, slots.slot[0].numpy()[labels], network.inference_config, members, seed
-            )
-            for slots in self._slots
-        ]
-        self.contexts = [context for group in self._groups for context in group.contexts]
+        self._config = network.inference_config
+        schema = _feature_schema(columns, self._config)
+        self._categories = {
+            position: columns[position].categories()
+            for position in schema.indices_for(FeatureModality.CATEGORICAL)
+        }
+        values = stack_columns(columns, self._categories, unknown=-1)
 
-    def transform(self, table: Table) -> list[Tensor]:
+        self.classes = int(labels.max()) + 1
+        everyone = torch.ones(1, self.classes, dtype=torch.bool)
+        passes = passes_needed(self.classes, network.max_classes)
+        self._passes = ClassSlots.assign(everyone, torch.arange(self.classes), passes)
+
+        self.contexts: list[MemberContext] = []
+        self._views: list[View] = []
+        self._class_orders: list[np.ndarray] = []
+        for slots in self._passes:
+            shown = slots.slot[0].numpy()[labels]
+            with _trusted_input():
+                plan = _plan_members(values, shown, schema, self._config, members, seed)
+                views, contexts = fit_views(plan, values, shown)
+            self._views += views
+            self.contexts += contexts
+            orders = (getattr(each, "class_permutation", None) for each in plan.configs)
+            self._class_orders += [np.arange(shown.max() + 1) if o is None else o for o in orders]
+
+    def transform(self, columns: list[Column]) -> list[Tensor]:
         """Each member's view of the queries."""
-        columns = self._clean(table)
-        return [features for group in self._groups for features in group.transform(columns)]
+        values = stack_columns(columns, self._categories, unknown=-1)
+        padded = np.pad(values, ((0, -len(values) % ROW_MULTIPLE), (0, 0)), mode="edge")
+        with _trusted_input():
+            return [view[: len(values)] for view in apply_views(self._views, padded)]
 
     def probabilities(self, logits: Tensor) -> np.ndarray:
         """Average the logits (members, rows, outputs) into probabilities (rows, classes)."""
-        parts = zip(self._groups, self._slots, logits.chunk(len(self._groups)), strict=True)
-        scores = sum(
-            group.probabilities(own).numpy()[:, slots.slot[0].numpy()] * slots.answered.numpy()
-            for group, slots, own in parts
-        )
-        return scores / np.sum(scores, axis=1, keepdims=True)
+        by_slot = [own[:, order] for own, order in zip(logits, self._class_orders, strict=True)]
+        members = len(by_slot) // len(self._passes)
+        scores = np.zeros((logits.shape[1], self.classes))
+        for number, slots in enumerate(self._passes):
+            own = torch.stack(by_slot[number * members :][:members])
+            scaled = own.double() / self._config.SOFTMAX_TEMPERATURE
+            if self._config.AVERAGE_BEFORE_SOFTMAX:
+                scaled = scaled.mean(0, keepdim=True)
+            scores += (scaled.softmax(-1).mean(0)[:, slots.slot[0]] * slots.answered).numpy()
+        return scores / scores.sum(1, keepdims=True)
 
 
-class EnsembleContexts:
-    """The members' contexts on the device, in as few batches as the budget allows.
+def _plan_members(
+    values: np.ndarray, labels: np.ndarray, schema: Any, config: Any, members: int, seed: int
+) -> TabPFNEnsemblePreprocessor:
+    configs = generate_classification_ensemble_configs(
+        num_estimators=members,
+        add_fingerprint_feature=config.FINGERPRINT_FEATURE,
+        feature_shift_decoder=config.FEATURE_SHIFT_METHOD,
+        polynomial_features=config.POLYNOMIAL_FEATURES,
+        preprocessor_configs=config.PREPROCESS_TRANSFORMS,
+        class_shift_method=config.CLASS_SHIFT_METHOD,
+        n_classes=int(labels.max()) + 1,
+        random_state=seed,
+        num_models=1,
+        outlier_removal_std=config.get_resolved_outlier_removal_std("classifier"),
+    )
+    return TabPFNEnsemblePreprocessor(
+        configs=configs,
+        n_samples=len(values),
+        feature_schema=schema,
+        random_state=seed,
+        n_preprocessing_jobs=1,
+        enable_gpu_preprocessing=config.ENABLE_GPU_PREPROCESSING,
+        feature_subsampling_method=FeatureSubsamplingMethod(config.FEATURE_SUBSAMPLING_METHOD),
+        constant_feature_count=config.FEATURE_SUBSAMPLING_CONSTANT_FEATURE_COUNT,
+        subsample_samples=config.SUBSAMPLE_SAMPLES,
+        sample_subsampling_method=SampleSubsamplingMethod(config.SAMPLE_SUBSAMPLING_METHOD),
+        importance_top_k_count=config.FEATURE_SUBSAMPLING_IMPORTANCE_TOP_K_COUNT,
+        X_train=values,
+        y_train=labels,
+    )
 
-    If their KV caches do not fit together, none is kept: each prediction then runs one batch of
-    members at a time through all its layers, as stock tabpfn does.
-    """
 
-    def __init__(self, ensemble: Ensemble, budget: Budget) -> None:
-        self._ensemble, self._budget, self._network = ensemble, budget, budget.network
-        self._shapes = [features.shape for features, _ in ensemble.contexts]
-        refuse_if_too_large(self._network, [max(self._shapes)])
-        self._cells = np.array([self._network.cell_count(columns) for _, columns in self._shapes])
-        self._batches = [tuple(members) for members in budget.batches(self._shapes)]
-        self._member_order = np.argsort(np.concatenate(self._batches))
-        self._keeps_contexts = budget.holds(self._shapes)
-        self._kept: dict[tuple[int, ...], Contexts] = {}
+def _feature_schema(columns: list[Column], config: Any) -> Any:
+    text = {at: each.categories() for at, each in enumerate(columns) if each.values.dtype == object}
+    schema = detect_feature_modalities(
+        stack_columns(columns, text, unknown=-1),
+        None,
+        min_samples_for_inference=config.MIN_NUMBER_SAMPLES_FOR_CATEGORICAL_INFERENCE,
+        max_unique_for_category=config.MAX_UNIQUE_FOR_CATEGORICAL_FEATURES,
+        min_unique_for_numerical=config.MIN_UNIQUE_FOR_NUMERICAL_FEATURES,
+        min_cardinality_for_text=config.MIN_CARDINALITY_FOR_TEXT,
+        provided_categorical_indices=[at for at, each in enumerate(columns) if each.nominal],
+    )
+    for position in text:  # tabpfn would read the codes of many categories as numbers
+        schema.features[position].modality = FeatureModality.CATEGORICAL
+    return schema
 
-    @property
-    def depth(self) -> int:
-        """How many layers of the contexts are cached."""
-        return max((contexts.depth for contexts in self._kept.values()), default=0)
 
-    @property
-    def rows_at_once(self) -> int:
-        """How many queries can wait between two layers, with every member's state in memory."""
-        return self._budget.ensemble_queries(int(self._cells.sum())) if self._keeps_contexts else 0
-
-    def run_to(self, depth: int, final: bool) -> None:
-        """Fill the KV caches ahead of the queries. After a `final` run they cannot go deeper."""
-        for members in self._batches if self._keeps_contexts else ():
-            contexts = self._contexts(members)
-            contexts.keys(depth - 1)
-            if final:
-                contexts.finish(depth)
-
-    def step_through(
-        self, table: Table, decoders: Decoders, advance: Advance = ignore_progress
-    ) -> Iterator[np.ndarray]:
-        """Yield each decoder's probabilities. A layer runs only when its answers are asked for."""
-        if not (len(table) and decoders and self._keeps_contexts):
-            yield from self.answers(table, decoders, advance)
-            return
-        views = self._ensemble.transform(table)
-        batches = [
-            Queries(self._contexts(members), [views[i] for i in members])
-            for members in self._batches
-        ]
-        last = max(decoders)
-        for layer, decoder in decoders.items():
-            new_layers = layer - batches[0].depth
-            cells = [queries.advance_to(layer, layer == last).label_cells() for queries in batches]
-            logits = decoder.rowwise(torch.cat(cells)).cpu()
-            advance(len(table) * new_layers / last)
-            yield self._ensemble.probabilities(logits[self._member_order])
-
-    def answers(
-        self, table: Table, decoders: Decoders, advance: Advance = ignore_progress
-    ) -> np.ndarray:
-        """Return each decoder's probabilities (decoders, rows, classes), within the budget."""
-        answers = np.empty((len(decoders), len(table), self._ensemble.classes))
-        step = self._budget.table_rows(int(self._cells.sum()) + len(self._cells) * len(decoders))
-        for start in range(0, len(table) if decoders else 0, step):
-            rows = slice(start, start + step)
-            views = self._ensemble.transform(take_rows(table, rows))
-            by_batch = [self._logits(each, views, decoders, advance) for each in self._batches]
-            for at, logits in enumerate(torch.cat(by_batch, 1).cpu()):
-                answers[at, rows] = self._ensemble.probabilities(logits[self._member_order])
-        return answers
-
-    def _logits(
-        self, members: tuple[int, ...], views: list[Tensor], decoders: Decoders, advance: Advance
-    ) -> Tensor:
-        """One batch's logits, on the device: (decoders, members, rows, outputs)."""
-        contexts, last = self._contexts(members), max(decoders)
-        share = self._cells[list(members)].sum() / self._cells.sum()
-        widest = max(views[i].shape[1] for i in members)
-        rows = max(1, self._budget.queries(widest) // len(members))
-        # `rowwise` keeps a row's answer independent of its batch, but on a narrow table it costs
-        # nearly as much as a layer. A prediction at a fixed depth needs it, and pays only once.
-        decode = Decoder.rowwise if len(decoders) == 1 else Decoder.__call__
-        parts = []
-        for features in zip(*(views[i].split(rows) for i in members), strict=True):
-            queries = Queries(contexts, features)
-            logits = [
-                decode(decoder, queries.advance_to(layer, layer == last).label_cells())
-                for layer, decoder in decoders.items()
-            ]
-            parts.append(torch.stack(logits))
-            advance(share * len(features[0]))
-        return torch.cat(parts, 2)
-
-    def _contexts(self, members: tuple[int, ...]) -> Contexts:
-        if members in self._kept:
-            return self._kept[members]
-        features, labels = zip(*(self._ensemble.contexts[i] for i in members), strict=True)
-        contexts = Contexts(self._network, features, torch.stack(labels), like_stock=True)
-        if self._keeps_contexts:
-            self._kept[members] = contexts
-        return contexts
+@contextmanager
+def _trusted_input() -> Iterator[None]:
+    """Skip input checks, which the columns have passed, and warnings about tabpfn's own options."""
+    settings = {"assume_finite": True, "skip_parameter_validation": True}
+    with sklearn.config_context(transform_output="default", **settings), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        yield

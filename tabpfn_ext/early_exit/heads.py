@@ -12,8 +12,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
+from tabpfn_ext.backbone.decoder import Decoder, DecoderWeights
 from tabpfn_ext.backbone.locate import BackboneFile
-from tabpfn_ext.backbone.network import Decoder, Network
+from tabpfn_ext.backbone.network import Network
 from tabpfn_ext.files import replacing
 
 FORMAT_VERSION = 1
@@ -37,24 +38,27 @@ class DepthProfile(NamedTuple):
 
 @dataclass(frozen=True)
 class Heads:
-    stacked: Decoder  # each tensor's first axis is the layer
+    stacked: DecoderWeights  # each tensor's first axis is the layer
     profile: DepthProfile
     backbone_sha256: str
     tasks: int
     seed: int
+    _decoders: tuple[Decoder, ...] = ()
+
+    def on(self, network: Network) -> "Heads":
+        """Make the heads ready to decode on this network. Its own decoder is the last one."""
+        stacked = (part.to(network.runtime.device) for part in self.stacked)
+        early = (
+            Decoder(DecoderWeights(*each), network.layers) for each in zip(*stacked, strict=True)
+        )
+        return replace(self, _decoders=(*early, network.decoder))
 
     def decoder(self, layer: int) -> Decoder:
-        """The head of `layer`, from 1. Once `on` a network, its last layer has one too."""
-        return Decoder(*(part[layer - 1] for part in self.stacked))
+        """The head of `layer`, from 1, once the heads are `on` a network."""
+        return self._decoders[layer - 1]
 
     def decoders(self, layers: Iterable[int]) -> dict[int, Decoder]:
         return {layer: self.decoder(layer) for layer in layers}
-
-    def on(self, network: Network) -> "Heads":
-        """Move to the network's device, and add its own decoder as the last head."""
-        pairs = zip(self.stacked, network.decoder, strict=True)
-        stacks = (torch.cat([early.to(final), final[None]]) for early, final in pairs)
-        return replace(self, stacked=Decoder(*stacks))
 
     def save(self, path: Path) -> None:
         parts = {**self.stacked._asdict(), **self.profile._asdict()}
@@ -76,7 +80,7 @@ class Heads:
             settings = json.loads(header)
             if settings.pop("format_version") > FORMAT_VERSION:
                 raise ValueError(f"{path} comes from a later release; upgrade amlb-tabpfn.")
-            stacked = Decoder(*(tensors[key] for key in Decoder._fields))
+            stacked = DecoderWeights(*(tensors[key] for key in DecoderWeights._fields))
             profile = DepthProfile(*(tensors[key] for key in DepthProfile._fields))
             heads = cls(stacked, profile, **settings)
         except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
@@ -94,7 +98,7 @@ class Heads:
 
 def _checksum(header: str, tensors: dict[str, Tensor]) -> Tensor:
     digest = hashlib.sha256(header.encode())
-    for key in (*Decoder._fields, *DepthProfile._fields):
+    for key in (*DecoderWeights._fields, *DepthProfile._fields):
         digest.update(tensors[key].numpy().tobytes())
     return torch.tensor(list(digest.digest()), dtype=torch.uint8)
 

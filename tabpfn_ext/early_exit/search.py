@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tabpfn_ext.backbone.progress import Advance
-from tabpfn_ext.early_exit.ensemble import EnsembleContexts
 from tabpfn_ext.early_exit.heads import Heads
 from tabpfn_ext.early_exit.rule import ExitRule, LayerAnswers
+from tabpfn_ext.early_exit.runner import EnsembleRunner
 from tabpfn_ext.tables.encoding import Table, take_rows
 
 SAMPLE_GROUPS = 8
 MIN_GROUP_ROWS = 32
+
+
+class Exit(NamedTuple):
+    layer: int
+    probabilities: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,8 @@ class ExitSearch:
     first_exit: int
     last: int
 
-    def run(
-        self, by_layer: Iterable[np.ndarray], labels: np.ndarray | None = None
-    ) -> tuple[int, np.ndarray] | None:
-        """Return the exit layer and its answers, or None if `by_layer` ends before an exit.
+    def run(self, by_layer: Iterable[np.ndarray], labels: np.ndarray | None = None) -> Exit | None:
+        """Return the first exit that the rule allows, or None if `by_layer` ends before an exit.
 
         A layer runs only when its answers are taken from `by_layer`, so none runs after the exit.
         """
@@ -35,31 +39,29 @@ class ExitSearch:
         for layer, probabilities in zip(self._layers, by_layer, strict=False):
             history.append(probabilities)
             if self._stops(layer, history, labels):
-                return layer, probabilities
+                return Exit(layer, probabilities)
         return None
 
-    def choose_depth(self, contexts: EnsembleContexts, held_out: Table, labels: np.ndarray) -> int:
+    def choose_depth(self, runner: EnsembleRunner, held_out: Table, labels: np.ndarray) -> int:
         """Decide in `fit`. The final layer leaves nothing to decide, so it does not run."""
         decoders = self.heads.decoders(self._layers[:-1])
-        found = self.run(contexts.step_through(held_out, decoders), labels)
-        return found[0] if found else self.last
+        found = self.run(runner.step_through(held_out, decoders), labels)
+        return found.layer if found else self.last
 
-    def predict(
-        self, contexts: EnsembleContexts, table: Table, advance: Advance
-    ) -> tuple[int, np.ndarray]:
-        """Decide on the rows being predicted. Return the exit layer and its answers."""
+    def predict(self, runner: EnsembleRunner, table: Table, advance: Advance) -> Exit:
+        """Decide on the rows being predicted."""
         decoders = self.heads.decoders(self._layers)
-        if len(table) <= contexts.rows_at_once:
-            found = self.run(contexts.step_through(table, decoders, advance))
+        if len(table) <= runner.rows_at_once:
+            found = self.run(runner.step_through(table, decoders, advance))
         else:
             # A wrong guess costs a second pass, but never changes the exit or the answers.
-            found = self.run(self._answers_to_likely_exit(contexts, table, advance))
-            found = found or self.run(contexts.answers(table, decoders))
+            found = self.run(self._answers_to_likely_exit(runner, table, advance))
+            found = found or self.run(runner.answers(table, decoders))
         assert found is not None  # the final layer always exits
         return found
 
     def _answers_to_likely_exit(
-        self, contexts: EnsembleContexts, table: Table, advance: Advance
+        self, runner: EnsembleRunner, table: Table, advance: Advance
     ) -> np.ndarray:
         """Answer a batch whose rows cannot all wait in memory while the rule decides.
 
@@ -68,18 +70,18 @@ class ExitSearch:
         other rows go through once, to that depth.
         """
         decoders = self.heads.decoders(self._layers)
-        if contexts.rows_at_once < SAMPLE_GROUPS * MIN_GROUP_ROWS:
-            return contexts.answers(table, decoders, advance)
+        if runner.rows_at_once < SAMPLE_GROUPS * MIN_GROUP_ROWS:
+            return runner.answers(table, decoders, advance)
         order = np.random.default_rng(0).permutation(len(table))
-        sample, rest = np.split(order, [contexts.rows_at_once])
+        sample, rest = np.split(order, [runner.rows_at_once])
         history = self._until_all_groups_stop(
-            contexts.step_through(take_rows(table, sample), decoders)
+            runner.step_through(take_rows(table, sample), decoders)
         )
         advance(len(sample))
         decoders = self.heads.decoders(self._layers[: len(history)])
         answers = np.empty((len(history), len(table), history[0].shape[1]))
         answers[:, sample] = history
-        answers[:, rest] = contexts.answers(take_rows(table, rest), decoders, advance)
+        answers[:, rest] = runner.answers(take_rows(table, rest), decoders, advance)
         return answers
 
     def _until_all_groups_stop(self, by_layer: Iterable[np.ndarray]) -> list[np.ndarray]:

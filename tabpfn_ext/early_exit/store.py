@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from rich.console import Console
-from rich.progress import Progress
 
 from tabpfn_ext.backbone.load import load_network
 from tabpfn_ext.backbone.locate import (
@@ -19,6 +17,7 @@ from tabpfn_ext.backbone.locate import (
     file_sha256,
     resolve_backbone,
 )
+from tabpfn_ext.backbone.progress import progress_bar
 from tabpfn_ext.backbone.runtime import Runtime, resolve_runtime
 from tabpfn_ext.early_exit.heads import DamagedHeadsError, Heads
 from tabpfn_ext.early_exit.schedule import QUICK, Schedule
@@ -67,16 +66,8 @@ def train_to_file(
                 stacklevel=2,
             )
         network = load_network(backbone, runtime)
-        with Progress(console=Console(stderr=True)) as bar:
-            bar.console.print(f"Training exit heads for {backbone.name}.", markup=False)
-            task = bar.add_task("Synthetic tasks", total=schedule.tasks)
-            heads = train_heads(
-                network,
-                backbone.sha256,
-                schedule,
-                state_file,
-                lambda done: bar.update(task, completed=done),
-            )
+        with progress_bar(True, "Training exit heads", schedule.tasks) as advance:
+            heads = train_heads(network, backbone.sha256, schedule, state_file, advance)
         heads.save(path)
         state_file.unlink()
 

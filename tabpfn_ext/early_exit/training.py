@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tabpfn_ext.backbone.decoder import Decoder, DecoderWeights
 from tabpfn_ext.backbone.engine import Contexts, Queries
-from tabpfn_ext.backbone.network import Decoder, Network
+from tabpfn_ext.backbone.network import Network
+from tabpfn_ext.backbone.progress import Advance, ignore_progress
 from tabpfn_ext.early_exit.heads import DepthProfile, Heads
 from tabpfn_ext.early_exit.schedule import Schedule
 from tabpfn_ext.files import replacing
@@ -29,12 +31,12 @@ def train_heads(
     backbone_sha256: str,
     schedule: Schedule,
     state_file: Path,
-    report: Callable[[int], None] = lambda tasks_done: None,
+    advance: Advance = ignore_progress,
 ) -> Heads:
     """Train all heads from the same forward passes. An interrupted run resumes from its state."""
     weights = [
         part.expand(network.depth - 1, *part.shape).clone().requires_grad_()
-        for part in network.decoder
+        for part in network.decoder.weights
     ]
     optimizer = torch.optim.AdamW(weights, schedule.rate, weight_decay=0.0)
     batches, first = math.ceil(schedule.tasks / BATCH_TASKS), 0
@@ -44,19 +46,20 @@ def train_heads(
         optimizer.load_state_dict(state["optimizer"])
         for weight, saved in zip(weights, state["weights"], strict=True):
             weight.data.copy_(saved)
+        advance(first * BATCH_TASKS)
 
     for start in range(first, batches, ROUND_BATCHES):
         stop = min(start + ROUND_BATCHES, batches)
         examples = []
         for batch in range(start, stop):
             examples.append(_examples(network, _draw(network, schedule, TRAINING, batch)))
-            report((batch + 1) * BATCH_TASKS)
-        _learn(Decoder(*weights), optimizer, examples, schedule, start, stop, batches)
+            advance(BATCH_TASKS)
+        _learn(DecoderWeights(*weights), optimizer, examples, schedule, start, stop, batches)
         state = {"schedule": asdict(schedule), "batches": stop, "weights": weights}
         with replacing(state_file) as scratch:
             torch.save({**state, "optimizer": optimizer.state_dict()}, scratch)
 
-    stacked = Decoder(*(weight.detach().cpu() for weight in weights))
+    stacked = DecoderWeights(*(weight.detach().cpu() for weight in weights))
     unrated = DepthProfile(torch.empty(0), torch.empty(0))
     heads = Heads(stacked, unrated, backbone_sha256, batches * BATCH_TASKS, schedule.seed)
     profile = measure_profile(network, heads.on(network).decoder, schedule)
@@ -79,7 +82,7 @@ def measure_profile(
     for batch in range(schedule.validation_tasks // BATCH_TASKS):
         tasks = _draw(network, schedule, VALIDATION, batch)
         layers = enumerate(_label_cells(network, tasks, network.depth), 1)
-        logits = torch.stack([decoder(layer)(cells) for layer, cells in layers], 1).cpu()
+        logits = torch.stack([decoder(layer).rowwise(cells) for layer, cells in layers], 1).cpu()
         for task_logits, labels in zip(logits / network.temperature, tasks.labels, strict=True):
             errors.append(_errors_by_layer(task_logits, labels, tasks.context_rows))
     table = torch.tensor(errors)
@@ -121,7 +124,7 @@ def _examples(network: Network, tasks: Tasks) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _learn(
-    stacked: Decoder,
+    stacked: DecoderWeights,
     optimizer: torch.optim.Optimizer,
     examples: list[tuple[Tensor, Tensor, Tensor]],
     schedule: Schedule,
@@ -138,7 +141,7 @@ def _learn(
         done = (start + step / schedule.steps_per_batch) / batches
         optimizer.param_groups[0]["lr"] = schedule.rate * (1 + math.cos(math.pi * done)) / 2
         with torch.enable_grad():
-            logits = torch.vmap(Decoder.__call__, in_dims=(0, 1))(stacked, cells[rows])
+            logits = torch.vmap(DecoderWeights.__call__, in_dims=(0, 1))(stacked, cells[rows])
             loss = sum(masked_log_loss(each, labels[rows], classes[rows]) for each in logits)
             optimizer.zero_grad()
             loss.backward()  # type: ignore[union-attr]

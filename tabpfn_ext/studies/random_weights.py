@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tabpfn.architectures import tabpfn_v2
 
 from tabpfn_ext.files import replacing
+from tabpfn_ext.training.checkpoints import build_model
 
 OFFICIAL_SIZE = {"emsize": 192, "nhead": 6, "nlayers": 12, "features_per_group": 2}
 
@@ -18,7 +18,7 @@ def random_checkpoint(**changes: Any) -> dict[str, Any]:
     """
     config = {**OFFICIAL_SIZE, "max_num_classes": 10, **changes}
     with torch.device("meta"):
-        shapes = tabpfn_v2.get_architecture(tabpfn_v2.parse_config(config)[0]).state_dict()
+        shapes = build_model(config).state_dict()
     generator = torch.Generator().manual_seed(0)
     tensors = {
         key: torch.randn(like.shape, generator=generator) * 0.7 * like.shape[-1] ** -0.5

@@ -22,14 +22,8 @@ HEAD_WIDTH = 32
 CONFIG_FIELDS = "emsize", "nhead", "nlayers", "features_per_group", "max_num_classes", "seed"
 
 
-def new_model(width: int) -> tuple[torch.nn.Module, dict[str, Any]]:
-    """tabpfn's model with its own initial weights, and its config."""
-    values = width, width // HEAD_WIDTH, 12, 2, 10, 0
-    config = dict(zip(CONFIG_FIELDS, values, strict=True))
-    return build_model(config), config
-
-
 def build_model(config: dict[str, Any]) -> torch.nn.Module:
+    """tabpfn's model, with its own initial weights."""
     return tabpfn_v2.get_architecture(tabpfn_v2.parse_config(config)[0])
 
 
@@ -39,7 +33,9 @@ def first_model(
     """The model to train, its config, and a regressor's borders."""
     model: Any
     if start is None:
-        (model, config), borders = new_model(recipe.width), None
+        values = recipe.width, recipe.width // HEAD_WIDTH, 12, 2, 10, 0
+        config = dict(zip(CONFIG_FIELDS, values, strict=True))
+        model, borders = build_model(config), None
     else:
         shared, full_config, _, borders = read_checkpoint(start.path)
         model = copy.deepcopy(shared).float()

@@ -14,10 +14,11 @@ from tabpfn.checkpoint import Checkpoint
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from tabpfn_ext.backbone.decoder import DecoderWeights
 from tabpfn_ext.backbone.locate import BackboneFile
 from tabpfn_ext.backbone.native.build import cpu_kernel
 from tabpfn_ext.backbone.native.stack import GROUP, SOURCE, NativeStack
-from tabpfn_ext.backbone.network import Decoder, layer_weights
+from tabpfn_ext.backbone.network import layer_weights
 from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.files import replacing
 from tabpfn_ext.training.checkpoints import export, first_model
@@ -160,6 +161,6 @@ class Trainer:
         return Progress(*state["progress"])
 
 
-def _decoder(head: Any) -> Decoder:
+def _decoder(head: Any) -> DecoderWeights:
     hidden, _gelu, output = head
-    return Decoder(hidden.weight, hidden.bias, output.weight, output.bias)
+    return DecoderWeights(hidden.weight, hidden.bias, output.weight, output.bias)

@@ -5,7 +5,7 @@ import torch
 from checkpoints import TINY, save_checkpoint
 from click.testing import CliRunner
 
-from tabpfn_ext.backbone.network import Decoder
+from tabpfn_ext.backbone.decoder import Decoder
 from tabpfn_ext.cli import main
 from tabpfn_ext.studies import check
 

@@ -72,7 +72,7 @@ def stock_logits(stock, context, labels, queries):
 
 def our_logits(network, contexts, labels, queries):
     running = Queries(Contexts(network, contexts, labels, like_stock=True), queries)
-    return network.decoder(running.advance_to(network.depth, final=True).label_cells())
+    return network.decoder.rowwise(running.advance_to(network.depth, final=True).label_cells())
 
 
 @pytest.mark.slow
@@ -117,7 +117,9 @@ def test_contexts_of_different_widths_share_a_batch(kernel, slab_values, final, 
     x, y, queries = zip(*(awkward_task(30, 5, seed) for seed in range(4)), strict=True)
     x, queries = ([t[:, :w] for t, w in zip(part, widths, strict=True)] for part in (x, queries))
     contexts = Contexts(network, x, torch.stack(y), True, torch.tensor(lengths))
-    together = network.decoder(Queries(contexts, queries).advance_to(12, final).label_cells())
+    together = network.decoder.rowwise(
+        Queries(contexts, queries).advance_to(12, final).label_cells()
+    )
     for i, rows in enumerate(lengths):
         expected = stock_logits(stock, x[i][:rows], y[i][:rows], queries[i])
         torch.testing.assert_close(together[i], expected, atol=1e-4, rtol=0)
@@ -235,6 +237,16 @@ def test_the_c_kernel_gives_a_row_the_same_bits_in_any_batch(kernel, heads, tmp_
         assert torch.equal(Queries(contexts, few).advance_to(1).advance_to(2).cells(), expected)
         label_cells = Queries(contexts, few).advance_to(2, final=True).label_cells()
         assert torch.equal(label_cells, expected[:, :, -1])
+
+
+@pytest.mark.parametrize("outputs", [{}, {"max_num_classes": 0, "num_buckets": 333}])
+def test_a_decoder_is_exact_in_any_batch(kernel, outputs, tmp_path):
+    stock, network = both_models(save_checkpoint(tmp_path / "random.ckpt", **TINY, **outputs))
+    cells = torch.randn(2, 7, 32, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        expected = stock.output_projection.double()(cells.double()).float()
+    for count in (1, 3, 7):
+        assert torch.equal(network.decoder.rowwise(cells[:, :count]), expected[:, :count])
 
 
 def test_contexts_of_different_shapes_are_not_joined():

@@ -12,7 +12,7 @@ from tabpfn import TabPFNClassifier
 from tabpfn_ext import EarlyExitTabPFNClassifier, ExitRule, backbone_path
 from tabpfn_ext.backbone.engine import Queries
 from tabpfn_ext.backbone.stock import StockTabPFNClassifier
-from tabpfn_ext.early_exit import classifier, depths, ensemble
+from tabpfn_ext.early_exit import classifier, depths, runner
 from tabpfn_ext.early_exit.convergence_rule import ConvergenceRule
 from tabpfn_ext.early_exit.heads import DepthProfile
 from tabpfn_ext.early_exit.rule import LayerAnswers
@@ -88,11 +88,9 @@ def test_the_rule_stops_at_the_first_confident_layer(staged, target, memory_mb):
     model = EarlyExitTabPFNClassifier(threshold, memory_mb=memory_mb, **EXACT).fit(X, y)
     np.testing.assert_allclose(model.predict_proba(queries), by_layer[expected - 1], atol=1e-5)
     assert model.run_details()["exit_layer"] == expected
-    assert (model._contexts.rows_at_once < len(queries)) == bool(memory_mb)
+    assert (model._runner.rows_at_once < len(queries)) == bool(memory_mb)
     if not memory_mb:  # batches that do not fit have their own test, of the work that they take
-        assert model._contexts.depth == expected, (
-            "later layers must not run, for the context either"
-        )
+        assert model._runner.depth == expected, "later layers must not run, for the context either"
 
 
 @pytest.fixture
@@ -109,7 +107,7 @@ def layers_run(monkeypatch):
             counts.append((depth - self.depth) * self.size)
             return super().advance_to(depth, final)
 
-    monkeypatch.setattr(ensemble, "Queries", Counted)
+    monkeypatch.setattr(runner, "Queries", Counted)
     return counts
 
 
@@ -128,9 +126,9 @@ def test_a_batch_beyond_the_budget_exits_alike_for_no_more_than_full_depth(layer
         np.testing.assert_allclose(model.predict_proba(X[60:]), by_layer[expected - 1], atol=1e-5)
         assert model.run_details()["exit_layer"] == expected
         assert sum(layers_run) <= 12 * 1_000
-    assert model._contexts.rows_at_once < 1_000
+    assert model._runner.rows_at_once < 1_000
     if memory_mb > 1:  # room for a sample, which shows that the last threshold exits at once
-        assert (sum(layers_run), model._contexts.depth) == (5 * 1_000, 5)
+        assert (sum(layers_run), model._runner.depth) == (5 * 1_000, 5)
 
 
 class AfterLayer(ExitRule):
@@ -151,7 +149,7 @@ def test_a_rule_sees_every_layer_so_far_and_later_ones_do_not_run(staged, layers
     assert [(each.layer, each.labels) for each in rule.seen] == [(5, None), (6, None), (7, None)]
     np.testing.assert_allclose(rule.seen[-1].probabilities, by_layer[:7], atol=1e-5)
     assert not rule.seen[-1].probabilities[-1].flags.writeable
-    assert (sum(layers_run), model._contexts.depth, model.depth_) == (7 * 4 * 50, 7, 12)
+    assert (sum(layers_run), model._runner.depth, model.depth_) == (7 * 4 * 50, 7, 12)
 
 
 @pytest.mark.parametrize("layer", [6, 12])
@@ -163,7 +161,7 @@ def test_a_rule_that_decides_in_fit_sees_held_out_labels_and_fixes_the_depth(lay
     assert np.array_equal(last.probabilities[-1].argmax(1), last.labels)
     assert (np.bincount(last.labels).tolist(), model.context_rows_) == ([5, 5], 90)
     model.predict(X)
-    assert model.depth_ == model._contexts.depth == model.run_details()["exit_layer"] == layer
+    assert model.depth_ == model._runner.depth == model.run_details()["exit_layer"] == layer
     assert len(rule.seen) == asked
 
 
@@ -173,7 +171,7 @@ def test_a_sample_that_misleads_changes_no_answer():
     expected = model.fit(X[:40], y[:40]).predict_proba(X[40:])
     model.set_params(memory_mb=1.2).fit(X[:40], y[:40])
     np.testing.assert_allclose(model.predict_proba(X[40:]), expected, atol=1e-5)
-    assert 256 <= model._contexts.rows_at_once < 600
+    assert 256 <= model._runner.rows_at_once < 600
     assert model.run_details()["exit_layer"] == 9
 
 
@@ -200,7 +198,7 @@ def test_members_go_one_by_one_where_they_do_not_fit_together(staged, setting, m
     expected = together.predict_proba(queries)
     np.testing.assert_allclose(apart.predict_proba(queries), expected, atol=1e-5)
     assert apart.run_details() == together.run_details()
-    assert apart._contexts.depth == 0
+    assert apart._runner.depth == 0
 
 
 @pytest.mark.parametrize("threshold", [0, 0.5])
@@ -215,7 +213,7 @@ def test_running_out_of_memory_halves_the_batch(staged, threshold, monkeypatch):
             raise torch.OutOfMemoryError
         return Queries(contexts, features)
 
-    monkeypatch.setattr(ensemble, "Queries", small_device)
+    monkeypatch.setattr(runner, "Queries", small_device)
     np.testing.assert_allclose(model.predict_proba(queries), expected, atol=1e-5)
     assert failures
 
@@ -254,6 +252,14 @@ def test_the_default_answers_a_row_alone_as_in_any_batch(precision):
     np.testing.assert_allclose(alone, together, atol=1e-5 if exact else 0.02)
 
 
+def test_every_layers_head_gives_a_row_the_same_bits_in_any_batch(staged):
+    X, y, queries, by_layer = staged
+    model = EarlyExitTabPFNClassifier(**EXACT).fit(X, y)
+    if not model._network.layers.exact_rows:
+        pytest.skip("only the C kernel rounds alike in any batch")
+    np.testing.assert_allclose(model.staged_predict_proba(queries[:1]), by_layer[:, :1], rtol=1e-12)
+
+
 def profile_that_settles_at(layer):
     error = torch.linspace(0, 0.3, 64)[:, None] + 0.02 * (layer - torch.arange(13)).clamp_min(0)
     return DepthProfile(error, error)
@@ -286,7 +292,7 @@ def test_auto_stops_early_on_an_easy_table_and_runs_no_further(monkeypatch):
     monkeypatch.setattr(classifier, "find_heads", lambda *a: replace(real(*a), profile=profile))
     X, y = blobs(2_100, columns=2, spread=5)
     model = EarlyExitTabPFNClassifier("auto", n_estimators=1, **EXACT).fit(X[:2_000], y[:2_000])
-    assert model.depth_ == model._contexts.depth == 6
+    assert model.depth_ == model._runner.depth == 6
     assert 1_900 <= model.context_rows_ <= 1_902
     assert model.score(X[2_000:], y[2_000:]) > 0.95
 

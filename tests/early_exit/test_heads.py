@@ -47,11 +47,11 @@ def test_minis_heads_beat_its_final_decoder_on_new_tasks():
 @pytest.mark.slow
 def test_heads_start_as_the_final_decoder_and_leave_the_backbone_alone(tiny, tmp_path):
     network = load_network(tiny, CPU)
-    before = [part.clone() for part in network.decoder]
+    before = [part.clone() for part in network.decoder.weights]
     still = training.train_heads(network, tiny.sha256, replace(SHORT, rate=0.0), tmp_path / "a")
     moved = training.train_heads(network, tiny.sha256, SHORT, tmp_path / "b")
-    torch.testing.assert_close(list(still.decoder(2)), before)
-    torch.testing.assert_close(list(network.decoder), before, atol=0, rtol=0)
+    torch.testing.assert_close(list(still.on(network).decoder(2).weights), before)
+    torch.testing.assert_close(list(network.decoder.weights), before, atol=0, rtol=0)
     assert moved.profile.brier[:, 1:3].mean() < still.profile.brier[:, 1:3].mean()
 
 
@@ -60,8 +60,11 @@ def test_interrupted_training_resumes_to_the_same_heads(tiny, tmp_path, monkeypa
     monkeypatch.setattr(training, "ROUND_BATCHES", 2)
     arguments = load_network(tiny, CPU), tiny.sha256, SHORT
 
-    def stop_late(done):
-        if done == 40:
+    done = []
+
+    def stop_late(tasks):
+        done.append(tasks)
+        if sum(done) == 40:
             raise KeyboardInterrupt
 
     whole = training.train_heads(*arguments, tmp_path / "whole")
@@ -69,7 +72,7 @@ def test_interrupted_training_resumes_to_the_same_heads(tiny, tmp_path, monkeypa
         training.train_heads(*arguments, tmp_path / "broken", stop_late)
     reported = []
     resumed = training.train_heads(*arguments, tmp_path / "broken", reported.append)
-    assert reported == [40, 48]
+    assert reported == [32, 8, 8]
     torch.testing.assert_close(resumed.stacked, whole.stacked, atol=0, rtol=0)
 
 

@@ -34,7 +34,7 @@ def engine_logits(network, tasks):
     rows = tasks.context_rows
     contexts = Contexts(network, tasks.features[:, :rows], tasks.labels[:, :rows], like_stock=True)
     queries = Queries(contexts, tasks.features[:, rows:]).advance_to(network.depth, final=True)
-    return network.decoder(queries.label_cells())
+    return network.decoder.rowwise(queries.label_cells())
 
 
 @pytest.mark.parametrize("size", ["mini", "tiny", pytest.param("official", marks=pytest.mark.slow)])

@@ -15,6 +15,7 @@
  */
 #include <omp.h>
 
+#include "dense.h"
 #include "lanes.h"
 
 #define KEY_BLOCKS 8 /* per softmax step: their scores stay in the first-level cache */
@@ -64,8 +65,10 @@ INLINE void pack(vec *packed, const vec *x, int count) {
 /* LANES outputs of a matrix product, kept in registers. */
 INLINE void product(vec *sums, const vec *packed, const word *matrix, int words) {
     UNROLLED(j, LANES) sums[j] = splat(0);
-    for (int k = 0; k < words; k++, matrix += LANES)
+    for (int k = 0; k < words; k++, matrix += LANES) {
+        fetch_ahead(matrix);
         UNROLLED(j, LANES) sums[j] = multiply_add(sums[j], packed[k], matrix[j]);
+    }
 }
 
 static void linear(vec *out, const vec *x, const word *matrix, int outputs, int inputs) {
@@ -130,9 +133,11 @@ static void attend_within_column(vec *q, const word *kv, int rows, int head_widt
             UNROLLED(j, LANES) sums[j] = q[d + j] * rescale;
             for (int b = 0; b < blocks; b++) {
                 const word *values = kv + b * block_words + words * LANES + d * (LANES / PACK);
-                _Pragma("GCC unroll 1") for (int k = 0; k < LANES / PACK; k++)
+                _Pragma("GCC unroll 1") for (int k = 0; k < LANES / PACK; k++) {
+                    fetch_ahead(values + k * LANES);
                     UNROLLED(j, LANES) sums[j] = multiply_add(
                         sums[j], weights[b * (LANES / PACK) + k], values[j * (LANES / PACK) + k]);
+                }
             }
             UNROLLED(j, LANES) q[d + j] = sums[j];
         }

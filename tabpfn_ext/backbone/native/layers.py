@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from tabpfn_ext.backbone.layers import BatchShape, KVCache, LayerWeights
+from tabpfn_ext.backbone.layers import BatchShape, Dense, KVCache, LayerWeights
 from tabpfn_ext.backbone.native import build
 from tabpfn_ext.backbone.runtime import Runtime
 
@@ -117,6 +118,19 @@ class NativeLayers:
         for group, part in zip(state.groups, result.split(contexts), strict=True):
             self._call("read_cells", group, group.batch.cells - cells, part)
         return result
+
+    def dense(self, matrix: Tensor, bias: Tensor) -> Dense:
+        (outputs, inputs), panel = matrix.shape, self._library.panel()
+        padded = F.pad(torch.cat([bias[:, None], matrix], 1), (0, 0, 0, -outputs % panel))
+        panels = padded.unflatten(0, (-1, panel)).mT.contiguous()
+
+        def apply(x: Tensor) -> Tensor:
+            result = x.new_empty(len(x), len(panels) * panel)
+            sizes = len(x), inputs, result.shape[1], torch.get_num_threads()
+            build.call(self._library, "dense", result, x.contiguous(), panels, *sizes)
+            return result[:, :outputs]
+
+        return apply
 
     def bytes_per_cell(self, context: bool) -> int:
         state = self._width * 4

@@ -2,6 +2,8 @@
  *
  * A word is one float32 or, with BFLOAT16, two neighbouring terms of a dot product.
  */
+#pragma once
+
 #include <immintrin.h>
 #include <math.h>
 #include <stdint.h>
@@ -35,6 +37,10 @@ INLINE vec larger(vec a, vec b) { return SIMD(max_ps)(a, b); }
 INLINE vec where(integers mask, vec then, vec otherwise) {
     return (vec)((mask & (integers)then) | (~mask & (integers)otherwise));
 }
+
+/* With few queries the time goes into reading weights and KV caches from main memory. Asking for
+ * them 16 KB early halves it. An address past the end of an array does no harm here. */
+INLINE void fetch_ahead(const word *at) { __builtin_prefetch(at + 4096, 0, 2); }
 
 #ifdef BFLOAT16
 #define PACK 2

@@ -12,7 +12,7 @@ from tabpfn_ext.training.prior.mechanisms import (
     log_uniform,
     standardized,
 )
-from tabpfn_ext.training.prior.targets import noisy_target, rough_prediction
+from tabpfn_ext.training.prior.noisy_targets import noisy_target, rough_prediction
 
 
 def draw_table(
