@@ -34,6 +34,7 @@ def worker_python() -> str:
 
 
 def _base_python() -> str:
+    """Any 3.11 will do, such as Debian 12's 3.11.2: pyproject.toml asks for no more."""
     if sys.version_info >= (3, 11):  # noqa: UP036 (AMLB runs on 3.9)
         return sys.executable
     for minor in range(11, 15):

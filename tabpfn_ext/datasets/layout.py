@@ -15,7 +15,7 @@ from tabpfn_ext.tables.numbers import read_number
 
 SAMPLE_ROWS = 200  # so many rows are looked at, at either end
 MAX_NOTES = 30
-TOTAL = re.compile(r"(grand|sub)?(totals?|totale|totaal)|sum|(gesamt)?summe|gesamt|average|mean")
+TOTAL = re.compile(r"(grand|sub)?(totals?|totale|totaal)|sum|(gesamt)?summe|gesamt")
 
 Record = tuple[int, list[str]]  # a row's line, and its cells
 
@@ -69,12 +69,12 @@ def without_footer(
     texts = [[tidy(cell) for cell in row] for row in last.to_numpy(object)]
     rows, footer = sorted([*zip(last.index, texts, strict=True), *odd_rows]), list[Record]()
     data = texts[: max(len(texts) // 2, len(texts) - MAX_NOTES)]
-    while data and len(rows) > len(data):
+    while len(rows) > len(data) >= 2:
         line, row = rows[-1]
         set_apart = line - 1 in cells.index.difference(filled.index)
         if not (
             _is_note(row, data, set_apart, notes_below=bool(footer))
-            or _is_named_total(row, data)
+            or _is_named_total(row, rows[-2][1], data)
             or _adds_up(row, data, filled.loc[: line - 1])
         ):
             break
@@ -102,8 +102,11 @@ def _shape(cell: str) -> str:
     return re.sub(r"-?\d[\d.,]*", "0", cell)
 
 
-def _is_named_total(row: list[str], data: list[list[str]]) -> bool:
+def _is_named_total(row: list[str], before: list[str], data: list[list[str]]) -> bool:
+    """An "Average" may be a grade, so it counts only below a total."""
     first = next(filter(None, row), "")
+    if plain_name(first) in ("average", "mean"):
+        first = next(filter(None, before), "")
     return bool(TOTAL.fullmatch(plain_name(first))) and not any(first in other for other in data)
 
 

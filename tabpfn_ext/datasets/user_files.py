@@ -12,12 +12,13 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from tabpfn_ext.datasets.cleaning import RawTable, build_table
+from tabpfn_ext.datasets.column_roles import ColumnRoles, assign_roles
 from tabpfn_ext.datasets.dataset import Dataset
 from tabpfn_ext.datasets.features import as_category, as_feature
 from tabpfn_ext.datasets.folds import Ties
-from tabpfn_ext.datasets.id_columns import find_ids, find_unnamed_entity, share_ids
+from tabpfn_ext.datasets.id_columns import find_unnamed_entity, share_ids
 from tabpfn_ext.datasets.layout import blank_rows
-from tabpfn_ext.datasets.names import find_column, listing, plain_name, same_column
+from tabpfn_ext.datasets.names import plain_name, same_column
 from tabpfn_ext.datasets.table_files import naming_file, read_chunks, read_whole
 from tabpfn_ext.datasets.target_column import USUAL_TARGETS, LabelReader, find_target, guess_type
 from tabpfn_ext.datasets.tasks import TableOptions
@@ -60,7 +61,7 @@ def read_table(path: str | os.PathLike[str], target: str | None = None) -> pd.Da
 class LabelledFile:
     """A file of training rows. Its columns' types then hold for test rows and new rows.
 
-    `default_target` is `find_target`'s. An id that the rows of `new_file` share is a feature.
+    `default_target` is `find_target`'s. An id that the first rows of `new_file` share is a feature.
     """
 
     def __init__(
@@ -81,9 +82,14 @@ class LabelledFile:
         if options.target is None:
             self.notes.append(f"The target is the column {self.target!r}.")
         self.names = set(map(plain_name, cells))
-        first_new_rows = next(self.read_like(new_file, lambda _: None)) if new_file else None
+        new_rows = next(self.read_like(new_file, lambda _: None)) if new_file else None
         with naming_file(path):
-            self._sort_columns(cells, options, first_new_rows)
+            roles = assign_roles(cells, self.target, options, new_rows, self.notes)
+            self.ids = cells[roles.ids]
+            levels = {n: as_category(as_feature(cells[n], FreeText())) for n in roles.nominal}
+            self._fit(cells.assign(**levels), roles.features)
+            untied = options.ungrouped and not roles.time
+            self._ties = None if untied else self._find_ties(cells, roles, new_rows)
 
     def _read_cells(self, path: Path, target: str | int | None) -> pd.DataFrame:
         """Read the file without its empty rows."""
@@ -101,59 +107,20 @@ class LabelledFile:
         self.source_rows = np.flatnonzero(filled)
         return cells[filled]
 
-    def _sort_columns(
-        self, cells: pd.DataFrame, options: TableOptions, new_rows: pd.DataFrame | None
-    ) -> None:
-        """Decide which columns are features, and which tie rows together."""
-
-        def named(kind: str, *names: str | None) -> list[str]:
-            return [find_column(kind, name, others) for name in names if name]
-
-        others = [name for name in cells if name != self.target]
-        dropped, kept = (
-            named("column to drop", *options.drop),
-            named("column to keep", *options.keep),
-        )
-        group = [] if options.ungrouped else named("group column", options.group)
-        time = named("time column", options.time)
-        ids = find_ids(cells.drop(columns=group + time), self.target)
-        self.ids = cells[[name for name in others if name in (*ids.rows, *ids.entities, *group)]]
-
-        entities = [] if options.ungrouped else group + [n for n in ids.entities if n not in kept]
-        if shared := [n for n in entities if n not in dropped and share_ids(cells[n], new_rows)]:
-            self.notes.append(f"Kept ids that the new rows share: {listing(map(repr, shared))}.")
-            entities = [name for name in entities if name not in shared]
-        features = set(others) - set(dropped)
-        # Files are often sorted by class, and then an id gives its row's label away.
-        for what, names in {
-            "that only name the rows": ids.rows,
-            "of shared ids": entities,
-            "that have no name and few cells": ids.remarks,
-        }.items():
-            if left_out := [name for name in names if name in features and name not in kept]:
-                features -= set(left_out)
-                self.notes.append(
-                    f"Left out columns {what}: {listing(map(repr, left_out))}. "
-                    "--keep restores a column."
-                )
-        nominal = features & {*ids.entities, *ids.levels, *group}
-        levels = {name: as_category(as_feature(cells[name], FreeText())) for name in nominal}
-        self._fit(cells.assign(**levels), features)
-
-        self._ties = None
-        if time:  # over time an entity rightly returns, so only a named group is kept apart
-            apart = [name for name in group if name in entities]
-            self._ties = Ties(cells[apart], _times(cells[time[0]], self._separator))
-        elif not options.ungrouped:
-            ordered, search = self.type == "regression", self.target and not entities
-            name = search and find_unnamed_entity(self.frame, self.target, ordered)
+    def _find_ties(
+        self, cells: pd.DataFrame, roles: ColumnRoles, new_rows: pd.DataFrame | None
+    ) -> Ties:
+        if roles.time:
+            return Ties(cells[roles.entities], _times(cells[roles.time], self._separator))
+        if self.target and not roles.entities:
+            name = find_unnamed_entity(self.frame, self.target, self.type == "regression")
             if name and not share_ids(cells[name], new_rows):
-                entities.append(name)
                 self.notes.append(
                     f"{name!r} acts as an id: rows that share it share their label. "
                     "If it is an ordinary feature, use --group none."
                 )
-            self._ties = Ties(cells[entities])
+                return Ties(cells[[name]])
+        return Ties(cells[roles.entities])
 
     def _fit(self, cells: pd.DataFrame, features: set[str]) -> None:
         # Models depend a little on the order of columns; scores should not depend on the file's.

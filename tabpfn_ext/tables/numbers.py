@@ -20,9 +20,9 @@ from tabpfn_ext.tables.cells import ParsedType, locate
 NUMBER_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 DURATION_KINDS = {"timedelta64", "timedelta"}
 THOUSANDS = {".": ", '", ",": ". '"}  # by decimal mark
-DIGITS = {
-    mark: rf"(?:\d+|[1-9]\d?\d?(?:[{between}]\d\d\d)+)(?:\{mark}\d*)?|\{mark}\d+"
-    for mark, between in THOUSANDS.items()
+DIGITS = {  # India groups digits as in 12,34,567
+    ".": r"(?:\d+|[1-9]\d?\d?(?:,\d\d)*(?:[, ']\d\d\d)+)(?:\.\d*)?|\.\d+",
+    ",": r"(?:\d+|[1-9]\d?\d?(?:[. ']\d\d\d)+)(?:,\d*)?|,\d+",
 }
 CURRENCY = (
     "[A-Z]{0,3}[$\u00a2-\u00a5\u0e3f\u20a0-\u20c0]|"  # the signs, as in $, R$ or €

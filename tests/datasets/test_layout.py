@@ -52,7 +52,14 @@ def test_what_is_below_the_table_is_left_out(read, below):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "last", [["Rome", "", ""], ["Lyon", "", ""], ["New York", "", 3.5], ["Oslo", 900, 1e6]]
+    "last",
+    [
+        ["Rome", "", ""],
+        ["Lyon", "", ""],
+        ["New York", "", 3.5],
+        ["Oslo", 900, 1e6],
+        ["Average", 2, 5],
+    ],
 )
 def test_an_unusual_last_row_is_a_row(read, last):
     assert read([*TABLE, last])["town"].iloc[-1] == last[0]
