@@ -95,6 +95,7 @@ class Contexts:
         """Copy one context out of a finished batch of one width."""
         ((_, cells),), (encoder,), lengths = self.shape.groups, self._encoders, self.shape.lengths
         one = copy.copy(self)
+        one._state = None
         lengths = None if lengths is None else lengths[index : index + 1]
         one.shape = replace(self.shape, groups=(Group(1, cells),), lengths=lengths)
         one._encoders = [CellEncoder(*(part[index : index + 1] for part in encoder))]
@@ -109,9 +110,12 @@ class Contexts:
 
         Their KV caches are not copied, so this is cheap enough to do for every query.
         """
+        if len(batches) == 1:
+            return batches[0]
         if len({(batch.shape.groups[0].cells, batch.rows, batch.depth) for batch in batches}) > 1:
             raise ValueError("Only contexts of one width, padded length and depth can be joined.")
         together = copy.copy(batches[0])
+        together._state = None
         encoders = [encoder for batch in batches for encoder in batch._encoders]
         together._encoders = [CellEncoder(*map(torch.cat, zip(*encoders, strict=True)))]
         by_layer = zip(*(batch._caches for batch in batches), strict=True)

@@ -47,7 +47,7 @@ class Heads:
 
     def on(self, network: Network) -> "Heads":
         """Make the heads ready to decode on this network. Its own decoder is the last one."""
-        stacked = (part.to(network.runtime.device) for part in self.stacked)
+        stacked = (part.to(network.runtime.device, torch.float32) for part in self.stacked)
         early = (
             Decoder(DecoderWeights(*each), network.layers) for each in zip(*stacked, strict=True)
         )

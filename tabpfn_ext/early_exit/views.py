@@ -43,7 +43,7 @@ def fit_views(
     plan: TabPFNEnsemblePreprocessor, values: np.ndarray, labels: np.ndarray
 ) -> tuple[list[View], list[MemberContext]]:
     """Return each member's view, and the training rows as it sees them."""
-    views, contexts, fitted = [], [], {}
+    views, contexts, shared = [], [], {}
     for member, config in enumerate(plan.configs):
         rows = plan.subsample_row_indices[member] if plan.subsample_row_indices else slice(None)
         columns = plan.subsample_feature_indices[member]
@@ -53,10 +53,11 @@ def fit_views(
         steps = steps if plan.enable_gpu_preprocessing else tuple(map(lighter, steps))
 
         kind = config.preprocess_config if _can_share(plan, member, len(values)) else member
-        if kind not in fitted:
+        if kind not in shared:
             schema = plan.feature_schema.slice_for_indices(columns.tolist())
-            fitted[kind] = steps[:2], _fit(steps[:2], values[rows].take(columns, axis=1), schema)
-        first_steps, begun = fitted[kind]
+            shared[kind] = steps[:2], _fit(steps[:2], values[rows].take(columns, axis=1), schema)
+        first_steps, begun = shared[kind]
+
         features, schema = _fit(steps[2:], *begun)
         torch_steps = create_gpu_preprocessing_pipeline(
             config=config,

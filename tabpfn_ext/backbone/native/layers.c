@@ -315,9 +315,9 @@ void read_cells(const batch *b, int first_cell, float *out) {
         const block at = block_at(b, row / b->rows, row % b->rows / LANES);
         const int lane = row % b->rows % LANES;
         for (int c = first_cell; lane < at.rows && c < b->cells; c++) {
-            const float *from = (word *)(at.x + c / at.slots * width) + c % at.slots * at.slot_lanes;
+            const vec *from = at.x + c / at.slots * width;
             float *to = out + (row * count + c - first_cell) * width;
-            for (int w = 0; w < width; w++) to[w] = from[w * LANES + lane];
+            for (int w = 0; w < width; w++) to[w] = from[w][c % at.slots * at.slot_lanes + lane];
         }
     }
 }

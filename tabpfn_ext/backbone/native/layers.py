@@ -81,12 +81,14 @@ class NativeLayers:
         lengths = zip(shape.lengths_by_group(), keys.lengths_by_group(), strict=True)
         for inputs, its_offsets, its_lengths in zip(cells, offsets, lengths, strict=True):
             contexts, rows, count, channels = inputs.shape
+            inputs = inputs.float().contiguous()
             x = inputs.new_empty(contexts, self._blocks(rows), count, self._width, self._lanes)
             tensors = *its_lengths, x
             pointers = (None if tensor is None else tensor.data_ptr() for tensor in tensors)
             sizes = contexts, rows, keys.rows, count, self._width, self._heads
-            group = _GroupState(_Batch(*pointers, *sizes, context_shape is not None), tensors)
-            self._call("embed", group, inputs.contiguous(), channels, matrix, its_offsets)
+            batch = _Batch(*pointers, *sizes, context_shape is not None, torch.get_num_threads())
+            group = _GroupState(batch, tensors)
+            self._call("embed", group, inputs, channels, matrix, its_offsets)
             state.groups.append(group)
         return state
 
@@ -122,12 +124,13 @@ class NativeLayers:
     def dense(self, matrix: Tensor, bias: Tensor) -> Dense:
         (outputs, inputs), panel = matrix.shape, self._library.panel()
         padded = F.pad(torch.cat([bias[:, None], matrix], 1), (0, 0, 0, -outputs % panel))
-        panels = padded.unflatten(0, (-1, panel)).mT.contiguous()
+        panels = padded.float().unflatten(0, (-1, panel)).mT.contiguous()
 
         def apply(x: Tensor) -> Tensor:
+            x = x.double().contiguous().view(len(x), inputs)  # the kernel trusts this shape
             result = x.new_empty(len(x), len(panels) * panel)
             sizes = len(x), inputs, result.shape[1], torch.get_num_threads()
-            build.call(self._library, "dense", result, x.contiguous(), panels, *sizes)
+            build.call(self._library, "dense", result, x, panels, *sizes)
             return result[:, :outputs]
 
         return apply
@@ -140,12 +143,12 @@ class NativeLayers:
         return state + 2 * kv_heads * self._width // self._heads * self._dtype.itemsize
 
     def _advance(self, function: str, group: _GroupState, *arguments: Tensor | int) -> None:
+        group.batch.threads = torch.get_num_threads()  # a context can wait long between layers
         vectors = self._library.scratch_vectors(ctypes.byref(group.batch))
-        scratch = torch.empty(torch.get_num_threads(), vectors, self._lanes, dtype=torch.float32)
+        scratch = torch.empty(group.batch.threads, vectors, self._lanes, dtype=torch.float32)
         self._call(function, group, self._weights, scratch, *arguments)
 
     def _call(self, function: str, group: _GroupState, *arguments: Tensor | int) -> None:
-        group.batch.threads = torch.get_num_threads()
         build.call(self._library, function, ctypes.byref(group.batch), *arguments)
 
     def _blocks(self, rows: int) -> int:
