@@ -11,7 +11,7 @@ from tabpfn_ext.results.columns import REGRESSION
 SETTINGS = [
     *("framework", "backbone", "params", "constraint", "version", "package_version"),
     *("n_estimators", "device", "precision", "engine", "heads_tasks", "heads_sha256"),
-    *("backbone_sha256", "regressor_sha256"),
+    *("backbone_sha256", "regressor_sha256", "max_runtime_seconds"),
 ]
 # Parameters such as backbone="auto" say less than the column that records the outcome.
 _RECORDED = ("backbone", "n_estimators", "device", "precision")
@@ -23,6 +23,7 @@ _FOLLOWS_THE_TASK = {
     "heads_sha256": ["problem"],
     "heads_tasks": ["problem"],
     "n_estimators": ["task", "fold"],
+    "max_runtime_seconds": ["task"],
 }
 
 

@@ -6,21 +6,14 @@ import pandas as pd
 
 from tabpfn_ext.report.metrics import CHANCE, COMMON_SCORE, error_of
 from tabpfn_ext.report.statistics import rounded_for_ties
-from tabpfn_ext.results.columns import METRIC_COLUMNS
 
 FOLD = ["dataset", "fold"]
 
 
-def latest_per_seed(attempts: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """A rerun replaces the earlier result of its seed. Other seeds are repeats, and stay."""
-    return attempts.drop_duplicates([*keys, "seed"], keep="last")
-
-
 def counted_attempts(attempts: pd.DataFrame) -> pd.DataFrame:
     """Keep each seed's latest success. A fold has failed only if every attempt at it has."""
-    keys = ["entrant", *FOLD]
-    all_failed = attempts.groupby(keys)["failed"].transform("all")
-    return latest_per_seed(attempts[all_failed | ~attempts["failed"]], keys)
+    counted = attempts.groupby(["entrant", *FOLD])["failed"].transform("all") | ~attempts["failed"]
+    return attempts[counted].drop_duplicates(["entrant", *FOLD, "seed"], keep="last")
 
 
 def on_shared_seeds(runs: pd.DataFrame) -> pd.DataFrame:
@@ -49,11 +42,12 @@ def on_shared_seeds(runs: pd.DataFrame) -> pd.DataFrame:
 
 def fold_results(runs: pd.DataFrame) -> pd.DataFrame:
     """Return one row per entrant and fold, with the mean over its seeds."""
-    averaged = ("score", "auc", "r2", "exit_layer", "seconds", "fit_seconds", "predict_seconds")
+    averaged = ["score", "loss", "auc", "r2", "exit_layer", "finished_at", "seconds"]
+    averaged += ["fit_seconds", "predict_seconds", "cpu_seconds"]
     folds = runs.groupby(["entrant", *FOLD], as_index=False).agg(
         **{name: (name, "last") for name in ("metric", "is_loss", "problem", "info")},
         **{name: (name, "mean") for name in averaged},
-        localized=("localized", "max"),
+        **{name: (name, "max") for name in ("localized", "peak_memory_mb")},
         failed=("failed", "all"),
         seeds=("seed", "size"),
     )
@@ -65,18 +59,13 @@ def grid(folds: pd.DataFrame, column: str) -> pd.DataFrame:
     return folds.pivot(index=FOLD, columns="entrant", values=column).astype(float)
 
 
-def absolute_errors(folds: pd.DataFrame) -> pd.DataFrame:
-    """The grid of errors, without the datasets of a metric whose perfect score is unknown."""
-    return grid(folds[folds["metric"].isin(METRIC_COLUMNS)], "error")
-
-
-def common_folds(folds: pd.DataFrame) -> pd.DataFrame:
+def common_folds(rows: pd.DataFrame) -> pd.DataFrame:
     """Keep a set of entrants and the folds that all of them have.
 
     Entrants are dropped one by one, and the set with the most head-to-head comparisons is kept,
     so that a trial run on one dataset does not shrink everyone's comparison to that dataset.
     """
-    table = grid(folds.assign(present=1), "present").notna()
+    table = rows.groupby([*FOLD, "entrant"]).size().unstack().notna()
     present = table.to_numpy()
 
     def shared(entrants: list[int]) -> int:
@@ -87,8 +76,8 @@ def common_folds(folds: pd.DataFrame) -> pd.DataFrame:
         smaller = [[entrant for entrant in remaining if entrant != out] for out in remaining]
         sets.append(max(smaller, key=lambda kept: (shared(kept), present[:, kept].sum())))
     best = max(sets, key=lambda kept: (len(kept) * (len(kept) - 1) * shared(kept), shared(kept)))
-    kept = folds[folds["entrant"].isin(table.columns[best])]
-    return kept[kept.groupby(FOLD)["entrant"].transform("size") == len(best)]
+    kept = rows[rows["entrant"].isin(table.columns[best])]
+    return kept[kept.groupby(FOLD)["entrant"].transform("nunique") == len(best)]
 
 
 def ranked_folds(folds: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,8 @@ from rich.text import Text
 from tabpfn_ext.report.report_table import Cell, ReportColumn, ReportTable
 from tabpfn_ext.results.csv_text import guard_formula
 
+_SHORT_TITLE, _LONG_NAME = 14, 36  # characters
+
 
 def _escape_markdown(text: str) -> str:
     # Brackets alone are harmless: a link needs "](" or a definition, "]:".
@@ -57,20 +59,24 @@ def split_columns(
 
 
 def terminal(table: ReportTable, width: int) -> Iterator[TerminalTable]:
-    """Columns that do not fit in `width` continue in another table, so nothing is folded or cut."""
+    """Columns that do not fit in `width` continue in another table. Only long names are folded."""
 
     def show(cell: Cell) -> Text:
         detail = cell.detail and f" {cell.detail}"
         return Text.assemble((cell.text, "bold" if cell.bold else ""), (detail, "dim"))
 
+    def title(column: ReportColumn) -> list[str]:
+        return column.title_lines(max(_SHORT_TITLE, *(show(c).cell_len for c in column.cells)))
+
     def width_of(column: ReportColumn) -> int:
-        return 2 + max(text.cell_len for text in (Text(column.title), *map(show, column.cells)))
+        lengths = [*map(len, title(column)), *(show(cell).cell_len for cell in column.cells)]
+        return 2 + min(max(lengths), _LONG_NAME)
 
     for part in split_columns(table.columns, width_of, width):
         shown = TerminalTable(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), show_edge=False)
         for column in part:
-            title = Text(column.title)
-            shown.add_column(title, justify="right" if column.numeric else "left", overflow="fold")
+            look: dict = {"justify": "right", "no_wrap": True} if column.numeric else {}
+            shown.add_column(Text("\n".join(title(column))), overflow="fold", **look)
         for row in zip(*(column.cells for column in part), strict=True):
             shown.add_row(*map(show, row))
         yield shown

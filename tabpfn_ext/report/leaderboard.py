@@ -11,7 +11,6 @@ from tabpfn_ext.report import speed, statistics
 from tabpfn_ext.report.datasets import assign_datasets
 from tabpfn_ext.report.entrants import assign_entrants, find_entrants, new_labels
 from tabpfn_ext.report.folds import (
-    absolute_errors,
     counted_attempts,
     fold_results,
     grid,
@@ -51,8 +50,30 @@ class Leaderboard:
         return list(self.win_rates.index)
 
     def is_loss(self, metric: str) -> bool:
-        """Tell whether lower is better for one of the metrics in `standings`."""
-        return bool(self.ranked.loc[self.ranked["metric"] == metric, "is_loss"].any())
+        """Tell whether lower is better for a metric."""
+        return bool(self.folds.loc[self.folds["metric"] == metric, "is_loss"].any())
+
+    def marked(self, entrant: str) -> str:
+        """Return an entrant's label, with a dagger if failures were imputed for it."""
+        return entrant + "†" * bool(self.standings.at[entrant, "imputed_folds"] > 0)
+
+    @property
+    def anchor(self) -> str:
+        """The entrant that differences in score refer to."""
+        return self.reference or self.order[0]
+
+    @property
+    def dataset_scores(self) -> pd.DataFrame:
+        """Each entrant's own scores on each dataset, with nothing imputed."""
+        scores = self.folds.groupby(["dataset", "entrant"], as_index=False).agg(
+            metric=("metric", "last"),
+            score=("score", "mean"),
+            score_std=("score", "std"),
+            scored_folds=("score", "count"),
+            failed_folds=("failed", "sum"),
+        )
+        sizes = self.folds.dropna(subset="score").groupby("dataset")["fold"].nunique()
+        return scores.assign(dataset_folds=scores["dataset"].map(sizes).fillna(0).astype(int))
 
 
 def build_leaderboard(
@@ -89,7 +110,7 @@ def build_leaderboard(
     return replace(
         board,
         sweeps=[with_table_1(sweep, entrants) for sweep in board.sweeps],
-        published=beside_published(fold_results(board.runs), attempts, entrants),
+        published=beside_published(board.runs, entrants),
     )
 
 
@@ -101,10 +122,8 @@ def _by_problem(board: Leaderboard) -> dict[str, Leaderboard]:
     boards = {}
     for problem, rows in scored.groupby("problem"):
         entrants = board.entrants[board.entrants.index.isin(rows["entrant"])]
-        own = (board.attempts["problem"] == problem) & board.attempts["entrant"].isin(
-            entrants.index
-        )
-        boards[problem] = _compare(board.attempts[own], board.unloaded, entrants, None, None)
+        own = board.attempts.query("problem == @problem and entrant in @entrants.index")
+        boards[problem] = _compare(own, board.unloaded, entrants, None, None)
     return boards
 
 
@@ -126,20 +145,21 @@ def _compare(
     reference = _reference(entrants.loc[errors.columns], reference)
     ranks = statistics.dataset_ranks(errors, failed)
     win_rates = statistics.win_rates(contests)
-    scores = _scores(ranked)
+    has_perfect_score = ranked[ranked["metric"].isin(METRIC_COLUMNS)]  # a plugin's is unknown
     standings = statistics.elo_ratings(contests, reference).assign(
         mean_rank=ranks.mean(),
         win_rate=win_rates.mean(axis=1),
-        improvability=statistics.improvability(absolute_errors(ranked)),
+        improvability=statistics.improvability(grid(has_perfect_score, "error")),
         datasets=len(ranks),
         folds=len(errors),
         imputed_folds=failed.sum(),
         seeds=_most_seeds(ranked),
     )
-    standings = standings.join([_mean_scores(name, values) for name, values in scores.items()])
     standings = standings.sort_values(["elo", "mean_rank"], ascending=[False, True])
     standings.insert(0, "position", standings["elo"].rank(ascending=False, method="min"))
-    order = standings.index
+    order, anchor = standings.index, reference or standings.index[0]
+    scores = _scores(ranked)
+    standings = standings.join([_mean_scores(name, scores[name], anchor) for name in scores])
     standings = standings.reindex([*order, *entrants.index.difference(order)]).assign(
         seeds_run=_most_seeds(fold_results(runs)),
         folds_run=folds.groupby("entrant").size(),
@@ -157,14 +177,12 @@ def _compare(
         folds=folds,
         ranked=ranked,
         standings=standings,
-        score_datasets={
-            name: len(values.index.unique("dataset")) for name, values in scores.items()
-        },
+        score_datasets={name: len(scores[name].index.unique("dataset")) for name in scores},
         reference=reference,
         win_rates=win_rates.loc[order, order],
         rank_test=statistics.rank_test(ranks),
-        speedups=speed.speedups(timed, baselines or [reference or order[0]], entrants),
-        times=speed.quality_and_time(timed),
+        speedups=speed.speedups(timed, baselines or [anchor], entrants),
+        times=speed.quality_and_time(timed, [anchor, *standings.index]),
         sweeps=measure_sweeps(runs, timed, entrants, baselines, baseline is not None),
     )
 
@@ -220,11 +238,12 @@ def _scores(ranked: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return scores
 
 
-def _mean_scores(metric: str, values: pd.DataFrame) -> pd.DataFrame:
-    table = pd.DataFrame(
-        [statistics.mean_interval(values[entrant]) for entrant in values],
-        index=values.columns,
-    ).set_axis([metric, f"{metric}_low", f"{metric}_high"], axis=1)
-    return table.clip(
-        0 if metric in METRIC_COLUMNS and metric != "r2" else None, 1 if metric in GAINS else None
-    )
+def _mean_scores(metric: str, values: pd.DataFrame, anchor: str) -> pd.DataFrame:
+    """Mean scores, within the metric's range, and their paired differences from the anchor's."""
+
+    def means(scores: pd.DataFrame, name: str) -> pd.DataFrame:
+        return scores.apply(lambda own: pd.Series(statistics.mean_interval(own).named(name))).T
+
+    least = 0 if metric in METRIC_COLUMNS and metric != "r2" else None
+    changes = means(values.sub(values[anchor], axis=0), f"{metric}_change")
+    return means(values, metric).clip(least, 1 if metric in GAINS else None).join(changes)

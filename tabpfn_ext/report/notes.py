@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
+import pandas as pd
+
+from tabpfn_ext.datasets.names import listing
+from tabpfn_ext.report.entrants import find_entrants
 from tabpfn_ext.report.folds import FOLD
 from tabpfn_ext.report.leaderboard import Leaderboard
 from tabpfn_ext.report.metrics import can_be_averaged, metric_title
+from tabpfn_ext.report.speed import FULL_DEPTH, STOCK
 from tabpfn_ext.report.statistics import ALPHA, ANCHOR_ELO, MIN_DATASETS
 
 
@@ -12,9 +17,8 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _some(names: Iterable[str], limit: int = 8) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" * (len(names) > limit))
+def _some(names: Iterable[str]) -> str:
+    return listing(dict.fromkeys(names))
 
 
 def summary(board: Leaderboard) -> str:
@@ -38,11 +42,8 @@ def elo_anchor(board: Leaderboard) -> str:
 
 
 def rank_verdict(board: Leaderboard) -> str:
-    test = board.rank_test
-    if test is None:
-        return (
-            f"Elo intervals and a test of the ranks need 2 frameworks and {MIN_DATASETS} datasets."
-        )
+    if (test := board.rank_test) is None:
+        return f"Elo intervals and a rank test need 2 frameworks and {MIN_DATASETS} datasets."
     result = f"{test.name}: p = {test.p_value:.2g}."
     if test.p_value >= ALPHA:
         return f"{result} The ranks do not differ significantly at the {ALPHA:.0%} level."
@@ -51,14 +52,32 @@ def rank_verdict(board: Leaderboard) -> str:
     return f"{result} Nemenyi critical difference at {ALPHA:.0%}: {test.critical_difference:.2f}."
 
 
+def speedup_remarks(board: Leaderboard, baseline: str, rows: pd.DataFrame) -> Iterator[str]:
+    """Name what makes a framework look faster, whatever its method."""
+    entrants = board.entrants.loc[rows["entrant"]]
+    if apart := _some(rows.loc[~rows["took_turns"], "entrant"]):
+        yield f"Timed apart from the baseline, perhaps under another load, so no interval: {apart}."
+    if "engine_speedup" in rows and rows["engine_speedup"].notna().any():
+        yield (
+            f"The engine's factor is the speed-up of {FULL_DEPTH}, and the method's is the "
+            f"framework's over {FULL_DEPTH}, on the folds and seeds that all three ran."
+        )
+    elif baseline in find_entrants(board.entrants, STOCK) and any(entrants["backbone"]):
+        yield f"Speed-ups include the engine's gain; run {FULL_DEPTH} to tell it apart."
+    usual, sizes = board.entrants.at[baseline, "n_estimators"], entrants["n_estimators"].items()
+    if usual and (
+        unlike := [f"{size} for {name}" for name, size in sizes if size not in ("", usual)]
+    ):
+        yield f"Ensemble sizes differ: {usual} for the baseline, {', '.join(unlike)}."
+
+
 def notes(board: Leaderboard) -> list[str]:
-    topics = (_coverage, _failures, _localization, _repeats, _scales, _splits, _conditions, _papers)
+    topics = (coverage, causes, _failures, _repeats, _splits, _conditions)
     return [note for topic in topics for note in topic(board)]
 
 
-def _coverage(board: Leaderboard) -> Iterator[str]:
-    if len(board.order) == 1:
-        yield "Only one framework is ranked, so its Elo and rank say nothing."
+def coverage(board: Leaderboard) -> Iterator[str]:
+    """Say who and what is not part of the ranking."""
     unranked = board.standings.index.drop(board.order)
     scored = unranked.isin(board.folds.dropna(subset="score")["entrant"])
     if not scored.all():
@@ -66,29 +85,46 @@ def _coverage(board: Leaderboard) -> Iterator[str]:
     if scored.any():
         yield (
             f"Not ranked, for lack of folds shared with the others: {_some(unranked[scored])}. "
-            "A narrower comparison, with --benchmark or --framework, can rank them."
+            "A narrower leaderboard, with --benchmark or --framework, can rank them."
         )
-    if board.by_problem:
+    if len(left_out := board.folds.groupby(FOLD).size().drop(board.ranked.set_index(FOLD).index)):
         yield (
-            "Not every framework has run both classification and regression, so each of the two "
-            "also has a ranking of its own."
+            f"Left out of the ranking: {count(len(left_out), 'fold')} of "
+            f"{_some(left_out.index.unique('dataset'))}. A fold counts only if every ranked "
+            "framework ran it and it can be scored."
         )
+
+
+def causes(board: Leaderboard) -> Iterator[str]:
+    """Say what a gain may be due to, other than the method that a framework is named after."""
+    frameworks = set(board.entrants.loc[board.order, "framework"])
+    localizes = any(name.startswith("LE-") for name in frameworks)
+    if localizes and any(name.startswith((STOCK, FULL_DEPTH, "EarlyExit-")) for name in frameworks):
+        yield (
+            "LE-TabPFN prepares columns in another way than stock TabPFN, so a gap between them "
+            "may be due to preprocessing. Subsampled-TabPFN shares it, and so shows what "
+            "localization adds."
+        )
+    if "Boosted-TabPFN" in frameworks and len(frameworks) > 1 and "BaseModels" not in frameworks:
+        yield (
+            "Boosted-TabPFN refines boosted trees and a kernel ridge, so a gain may be theirs. "
+            "Run BaseModels, which is those alone, to see what TabPFN adds."
+        )
+    compared = pd.concat([board.ranked, board.folds[~board.folds["entrant"].isin(board.order)]])
+    for entrant, rows in compared.dropna(subset="localized").groupby("entrant"):
+        if not (localized := rows.groupby("dataset")["localized"].any()).all():
+            yield (
+                f"{entrant} localized on {localized.sum()} of {count(len(localized), 'dataset')}. "
+                "A table that fits in its context needs no localization."
+            )
+
+
+def _failures(board: Leaderboard) -> Iterator[str]:
     if len(board.unloaded):
         yield (
             f"Counted as not run where the data did not load: {_some(board.unloaded['task'])}. "
             f"The last error was: {board.unloaded['info'].iloc[-1]}"
         )
-    ranked = set(zip(board.ranked["dataset"], board.ranked["fold"], strict=True))
-    left_out = [fold for fold in board.folds.groupby(FOLD).groups if fold not in ranked]
-    if left_out:
-        yield (
-            f"Left out of the ranking: {count(len(left_out), 'fold')} of "
-            f"{_some(dataset for dataset, _ in left_out)}. A fold counts only if every ranked "
-            "framework ran it and it can be scored."
-        )
-
-
-def _failures(board: Leaderboard) -> Iterator[str]:
     for entrant, failed in board.folds[board.folds["failed"]].groupby("entrant"):
         yield (
             f"{entrant} failed on {count(len(failed), 'fold')} of {_some(failed['dataset'])}: "
@@ -96,106 +132,55 @@ def _failures(board: Leaderboard) -> Iterator[str]:
         )
 
 
-def _localization(board: Leaderboard) -> Iterator[str]:
-    shown = [board.ranked, board.folds[~board.folds["entrant"].isin(board.order)]]
-    idle = []
-    for folds in shown:
-        for entrant, rows in folds.dropna(subset="localized").groupby("entrant"):
-            localized = rows.groupby("dataset")["localized"].any()
-            if not localized.any():
-                idle.append(entrant)
-            elif not localized.all():
-                yield (
-                    f"{entrant} localized on {localized.sum()} of {len(localized)} datasets. "
-                    "The others fit in its context."
-                )
-    if idle:
-        yield (
-            f"No localization took place for {', '.join(idle)}: "
-            "no table was larger than the context."
-        )
-
-
 def _repeats(board: Leaderboard) -> Iterator[str]:
-    ranked = board.standings.loc[board.order]
-    if len(cut := ranked[ranked["seeds"] < ranked["seeds_run"]]):
-        counts = (f"{row.Index} {row.seeds:.0f} of {row.seeds_run:.0f}" for row in cut.itertuples())
-        yield f"Frameworks are compared on the seeds that they share. Seeds used: {_some(counts)}."
-    elif unshared := len(board.runs) - int(board.folds["seeds"].sum()):
+    if unshared := len(board.runs) - int(board.folds["seeds"].sum()):
         yield f"Set aside: {count(unshared, 'result')} of a seed that others lack on that fold."
     scored = board.ranked[~board.ranked["failed"]]
-    if repeated := int((scored["seeds"] > 1).sum()):
-        yield f"Repeats with different seeds are averaged in {count(repeated, 'fold result')}."
     if uneven := int((scored.groupby(FOLD)["seeds"].nunique() > 1).sum()):
-        yield (
-            f"On {count(uneven, 'fold')} the frameworks have no seed in common, and their means "
-            "are over different numbers of seeds."
-        )
+        yield f"On {count(uneven, 'fold')} no seed is common to all, and their numbers differ."
     if replaced := len(board.attempts) - len(board.runs):
-        yield (
-            f"Set aside: {count(replaced, 'attempt')} at folds that were run again. "
-            "Each seed's latest success counts."
-        )
-
-
-def _scales(board: Leaderboard) -> Iterator[str]:
-    for metric, folds in board.ranked.groupby("metric"):
-        if not can_be_averaged(folds):
-            yield (
-                f"There is no mean {metric_title(metric)}, because its scale differs from table "
-                "to table. Elo, ranks and win rates compare it within each table."
-            )
+        yield f"Set aside: {count(replaced, 'attempt')}, as each seed's latest success counts."
 
 
 def _splits(board: Leaderboard) -> Iterator[str]:
-    attempts = board.attempts[~board.attempts["failed"]]
-    if tasks := _some(attempts.loc[attempts["dataset"] != attempts["task"], "task"]):
+    rows = board.attempts[~board.attempts["failed"]]
+    if tasks := _some(rows.loc[rows["dataset"] != rows["task"], "task"]):
         yield f"Run on different tables, splits or metrics, and kept apart as #1, #2: {tasks}."
-    unmarked = attempts["data_fingerprint"] == ""
-    matched = unmarked.groupby(attempts["dataset"]).transform("nunique") > 1
-    apart = ~matched & (
-        unmarked.groupby([attempts["task"], attempts["id"]]).transform("nunique") > 1
-    )
-    matched &= ~attempts["same_fold_files"].groupby(attempts["dataset"]).transform("any")
-    if matched.any():
-        yield (
-            "Some rows have no data fingerprint and are matched to the others by task id alone: "
-            f"{_some(attempts.loc[matched, 'dataset'])}."
-        )
-    if apart.any():
+    unmarked = rows["data_fingerprint"] == ""
+    matched = unmarked.groupby(rows["dataset"]).transform("nunique") > 1
+    mixed = unmarked.groupby([rows["task"], rows["id"]]).transform("nunique") > 1
+    certain = rows["same_fold_files"].groupby(rows["dataset"]).transform("any")
+    if tasks := _some(rows.loc[matched & ~certain, "dataset"]):
+        yield f"Rows without a data fingerprint are matched by task id alone: {tasks}."
+    if tasks := _some(rows.loc[mixed & ~matched, "task"]):
         yield (
             "Rows without a data fingerprint may have used other folds, and are kept apart: "
-            f"{_some(attempts.loc[apart, 'task'])}. If the folds were the same, pass --same-splits."
+            f"{tasks}. If the folds were the same, pass --same-splits."
         )
 
 
 def _conditions(board: Leaderboard) -> Iterator[str]:
-    constraints = sorted(set(board.entrants.loc[board.order, "constraint"]) - {""})
-    if len(constraints) > 1:
-        yield f"The frameworks ran under different constraints: {_some(constraints)}."
-    if adjusted := _some(board.attempts.loc[board.attempts["params_vary"], "entrant"]):
+    attempts, times = board.attempts, board.times
+    if len(board.order) == 1:
+        yield "Only one framework is ranked, so its Elo and rank say nothing."
+    if board.by_problem:
+        yield "Not all have run both classification and regression, so each is also ranked alone."
+    for metric, folds in board.ranked.groupby("metric"):
+        if not can_be_averaged(folds):
+            yield f"There is no mean {metric_title(metric)}: its scale differs from table to table."
+    if len(constraints := set(board.entrants.loc[board.order, "constraint"]) - {""}) > 1:
+        yield f"The frameworks ran under different constraints: {_some(sorted(constraints))}."
+    if adjusted := _some(attempts.loc[attempts["params_vary"], "entrant"]):
         yield f"Ranked as one, though parameters were adjusted for some tasks: {adjusted}."
-    if not board.times.empty:
-        if inferred := _some(board.attempts.loc[board.attempts["machine_inferred"], "entrant"]):
-            yield (
-                f"AMLB rounds its times and names no machine. Those of {inferred} count as "
-                "measured on the processor of our frameworks that share their folders."
-            )
-        if (setups := board.times["hardware"].nunique()) > 1:
-            yield f"Times come from {setups} hardware setups and are compared only within each."
-        if absent := [name for name in board.order if name not in set(board.times["entrant"])]:
-            yield f"Left out of the Pareto front, for lack of timed folds: {_some(absent)}."
-    if board.speedups.empty and len(board.entrants) > 1 and not board.times.empty:
-        yield (
-            "There are no speed-ups: no framework shares timed folds and hardware with the "
-            "baseline. --baseline chooses another."
-        )
-
-
-def _papers(board: Leaderboard) -> Iterator[str]:
     if board.published is not None and board.published.empty:
-        yield (
-            "The papers have no figures for these results. They cover EarlyExit-TabPFN at "
-            "thresholds 0.1 to 0.5 on pmlbmini and large, and LE-TabPFN, Subsampled-TabPFN and "
-            "RandomForest on localization."
-        )
+        yield "The papers have no figures for these frameworks on these tables."
+    if times.empty:
+        return
+    if inferred := _some(attempts.loc[attempts["machine_inferred"], "entrant"]):
+        yield f"Times rounded by AMLB, and taken to be from the processor of ours: {inferred}."
+    if (setups := times["hardware"].nunique()) > 1:
+        yield f"Times come from {setups} hardware setups and are compared only within each."
+    if absent := _some(name for name in board.order if name not in set(times["entrant"])):
+        yield f"Left out of the Pareto front, for lack of timed folds: {absent}."
+    if board.speedups.empty and len(board.entrants) > 1:
+        yield "No framework shares timed folds and hardware with the baseline; see --baseline."

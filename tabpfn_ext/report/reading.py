@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tabpfn_ext.report.amlb_rows import with_2019_columns, with_local_runs_matched
-from tabpfn_ext.report.metrics import TARGET_SCALED, metric_title, parse_metric
+from tabpfn_ext.report.metrics import TARGET_SCALED, error_of, metric_title, parse_metric
 from tabpfn_ext.results.columns import (
     FORMAT_VERSION,
     GAINS,
@@ -23,8 +23,10 @@ from tabpfn_ext.results.columns import (
 from tabpfn_ext.results.csv_text import unguard_formula
 
 _REQUIRED = ("task", "framework", "fold", "result")
-_SECONDS = ("fit_seconds", "predict_seconds", "training_duration", "predict_duration")
+_COSTS = ["fit_seconds", "predict_seconds", "training_duration", "predict_duration"]
+_COSTS += ["cpu_seconds", "peak_memory_mb"]
 _WHOLE_NUMBERS = ("seed", "heads_tasks", "n_estimators", "workers", "cores", "format_version")
+_TRUTH = {"true": 1.0, "1": 1.0, "1.0": 1.0, "false": 0.0, "0": 0.0, "0.0": 0.0}
 _DECLINED = "is for (?:classification|regression) only|no rule for regression"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -117,19 +119,18 @@ def _with_types(text: pd.DataFrame) -> pd.DataFrame:
     rows = text.copy()
     for name in ("task", "framework", "fold"):
         _refuse(text, text[name] == "", name, "must not be empty")
-    for name in ("fold", "exit_layer", *_SECONDS):
+    for name in ("fold", "exit_layer", *_COSTS):
         rows[name] = _numbers(text, name)
+        _refuse(text, rows[name] < 0, name, "must not be negative")
     for name in ("result", *METRIC_COLUMNS):
         rows[name] = _scores(text, name)
     unnamed = (text["metric"] == "") & rows["result"].notna()
     reason = "has no `metric`, and is not a copy of a column such as auc or logloss that would tell"
     _refuse(text, unnamed, "result", reason)
-    for name in _SECONDS:
-        _refuse(text, rows[name] < 0, name, "must not be negative")
-    _refuse(text, (rows["fold"] % 1 != 0) | (rows["fold"] < 0), "fold", "is not a fold's number")
+    _refuse(text, rows["fold"] % 1 != 0, "fold", "is not a fold's number")
     rows["fold"] = rows["fold"].astype(int)
     # pandas writes 4 as 4.0 in a column with gaps.
-    for name in _WHOLE_NUMBERS:
+    for name in (*_WHOLE_NUMBERS, "max_runtime_seconds"):
         rows[name] = text[name].str.replace(r"\.0+$", "", regex=True)
     newer = ~rows["format_version"].isin(["", str(FORMAT_VERSION)])
     _refuse(text, newer, "format_version", "is unknown to this version of amlb-tabpfn")
@@ -140,8 +141,8 @@ def _with_types(text: pd.DataFrame) -> pd.DataFrame:
     rows["utc"] = pd.to_datetime(text["utc"], format="ISO8601", errors="coerce", utc=True)
     unreadable = (text["utc"] != "") & rows["utc"].isna()
     _refuse(text, unreadable, "utc", "is not a time such as 2025-01-31T06:22:13")
-    truth = {"true": 1.0, "1": 1.0, "1.0": 1.0, "false": 0.0, "0": 0.0, "0.0": 0.0}
-    rows["localized"] = text["localized"].str.lower().map(truth).astype(float)
+    rows["finished_at"] = (rows["utc"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    rows["localized"] = text["localized"].str.lower().map(_TRUTH).astype(float)
     unreadable = (text["localized"] != "") & rows["localized"].isna()
     _refuse(text, unreadable, "localized", "is neither True nor False")
 
@@ -175,6 +176,8 @@ def _with_scores(rows: pd.DataFrame) -> pd.DataFrame:
     # Only our auc_ovr is the macro average; plain AMLB's weights the classes.
     rows["auc"] = rows["auc"].fillna(rows["auc_ovr"].where(rows["format_version"] != ""))
     problem = rows["type"].map(problem_of).mask(main.isin([*TARGET_SCALED, "r2"]), REGRESSION)
+    # Ratios of these compare across tables. Without either, the main metric's error stands in.
+    rows["loss"] = rows["logloss"].fillna(rows["rmse"]).fillna(error_of(result, main.isin(LOSSES)))
     return rows.assign(metric=main, score=result, is_loss=main.isin(LOSSES), problem=problem)
 
 
@@ -183,20 +186,12 @@ def _scored_by(rows: pd.DataFrame, metric: str, is_loss: bool | None) -> pd.Data
     if metric in METRIC_COLUMNS:
         score = rows[metric]
     else:
-        score = _scores(rows.assign(**{metric: rows["chosen_metric"]}), metric)
-        score = score.mask(rows["failed"])
-        # Where it is a task's main metric, the `metric` column tells its direction.
-        for stated, loss in ((metric.lower(), False), (f"neg_{metric.lower()}", True)):
-            if (is_main := rows["metric"] == stated).any():
-                score = score.fillna(rows["score"].where(is_main) * (-1 if loss else 1))
-                is_loss = loss if is_loss is None else is_loss
-        if score.isna().all():
-            raise ValueError(
-                f"unknown metric {metric!r}; choose from {', '.join(METRIC_COLUMNS)}, "
-                "or a plugin's metric that is a column of the results"
-            )
+        score = _scores(rows.assign(**{metric: rows["chosen_metric"]}), metric).mask(rows["failed"])
     if score.isna().all():
-        raise ValueError(f"the results hold no {metric_title(metric)}")
+        raise ValueError(
+            f"the results hold no {metric_title(metric)}; choose from {', '.join(METRIC_COLUMNS)}, "
+            "or a plugin's metric that is a column of the results"
+        )
     if is_loss is None:
         raise ValueError(
             f"no installed plugin defines {metric!r}, so say which way is better: "

@@ -1,5 +1,6 @@
 """A table of the report, apart from any output format, and the user's changes to it."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -36,18 +37,30 @@ class ReportColumn:
     def is_called(self, name: str) -> bool:
         return name.strip().lower() in (self.key.lower(), self.title.lower())
 
+    def title_lines(self, width: int) -> list[str]:
+        """Break the title so that it is not much wider than cells of so many characters."""
+        title, _, remark = self.title.partition(" (")
+        lines = textwrap.wrap(title, max(width, 8), break_long_words=False) or [""]
+        return [*lines, f"({remark}"] if remark else lines
 
-@dataclass(frozen=True)
+
+@dataclass
 class ReportTable:
     name: str  # of its files
     title: str
     caption: str
-    columns: list[ReportColumn]
+    columns: list[ReportColumn]  # those that have nothing to show are left out
     data: str = ""  # the CSV file with its numbers
+
+    def __post_init__(self) -> None:
+        self.columns = [column for column in self.columns if set(column.cells) != {ABSENT}]
 
     @property
     def rows(self) -> list[tuple[Cell, ...]]:
         return list(zip(*(column.cells for column in self.columns), strict=True))
+
+    def called(self, names: Iterable[str]) -> list[ReportColumn]:
+        return [column for name in names for column in self.columns if column.is_called(name)]
 
 
 def names(key: str, title: str, texts: Iterable[str]) -> ReportColumn:
@@ -55,11 +68,7 @@ def names(key: str, title: str, texts: Iterable[str]) -> ReportColumn:
 
 
 def numbers(
-    frame: pd.DataFrame,
-    key: str,
-    title: str,
-    spec: str,
-    best: Best | None = None,
+    frame: pd.DataFrame, key: str, title: str, spec: str, best: Best | None = None
 ) -> ReportColumn:
     """Format a column of `frame`, with the interval or spread that columns beside it hold.
 
@@ -87,7 +96,7 @@ def _number(row: dict, key: str, spec: str) -> Cell:
     if pd.notna(low) and low != high:
         detail = f"[{low:{spec}}, {high:{spec}}]"
     elif pd.notna(spread):
-        detail = f"±{spread:{spec.lstrip('+')}}"
+        detail = f"±{spread:{spec}}"
     return Cell(f"{value:{spec}}{unit}", float(value), detail)
 
 
@@ -97,45 +106,27 @@ def digits_spec(value: float, digits: int) -> str:
     return f".{max(0, digits - 1 - exponent)}f" if -5 < exponent < 7 else f".{digits - 1}e"
 
 
-def filled(columns: Iterable[ReportColumn]) -> list[ReportColumn]:
-    """Leave out the columns that have nothing to show."""
-    return [column for column in columns if any(cell != ABSENT for cell in column.cells)]
-
-
 def with_columns(tables: Sequence[ReportTable], choices: Sequence[str]) -> list[ReportTable]:
     """Apply lists such as `elo,auc`. Each cuts the tables that have all of its columns."""
-    cut = list(tables)
+    cut = {}
     for choice in choices:
         wanted = [name for name in choice.split(",") if name.strip()]
-        matches = {
-            number: table
-            for number, table in enumerate(tables)
-            if all(any(column.is_called(name) for column in table.columns) for name in wanted)
-        }
-        if not (wanted and matches):
+        fitting = [table for table in tables if all(table.called([name]) for name in wanted)]
+        if not (wanted and fitting):
             listed = (f"{t.name}: {', '.join(column.key for column in t.columns)}" for t in tables)
             raise ValueError(f"--columns {choice!r} fits no table. There are {'; '.join(listed)}")
-        for number, table in matches.items():
-            chosen = [
-                column for name in wanted for column in table.columns if column.is_called(name)
-            ]
-            leading = [
-                column
-                for column in table.columns
-                if column.names_rows or (column.key == "position" and column in chosen)
-            ]
-            rest = [replace(column, routine=False) for column in chosen if column not in leading]
-            cut[number] = replace(table, columns=leading + rest)
-    return cut
+        for table in fitting:
+            chosen = [replace(column, routine=False) for column in table.called(wanted)]
+            row_names = [column for column in table.columns if column.names_rows]
+            columns = row_names + [column for column in chosen if not column.names_rows]
+            columns.sort(key=lambda column: column.key != "position")
+            cut[table.name] = replace(table, columns=columns)
+    return [cut.get(table.name, table) for table in tables]
 
 
-def renamed(table: ReportTable, new_names: Mapping[str, str]) -> ReportTable:
-    """Rename columns, by key or title, and datasets."""
-    columns = []
-    for column in table.columns:
-        titles = [new for old, new in new_names.items() if column.is_called(old)]
-        cells = column.cells
-        if column.key == "dataset":
-            cells = [replace(cell, text=new_names.get(cell.text, cell.text)) for cell in cells]
-        columns.append(replace(column, title=titles[-1] if titles else column.title, cells=cells))
-    return replace(table, columns=columns)
+def renamed(column: ReportColumn, new_names: Mapping[str, str]) -> ReportColumn:
+    """Rename a column, by its key or title, and the datasets in it."""
+    titles = [column.title, *(new for old, new in new_names.items() if column.is_called(old))]
+    if column.key == "dataset":
+        return names("dataset", titles[-1], (new_names.get(c.text, c.text) for c in column.cells))
+    return replace(column, title=titles[-1])

@@ -1,34 +1,30 @@
 """Time against quality. Times are compared only if they were measured on the same hardware."""
 
+from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tabpfn_ext.report.entrants import find_entrants
-from tabpfn_ext.report.folds import (
-    FOLD,
-    absolute_errors,
-    common_folds,
-    fold_results,
-    grid,
-    latest_per_seed,
-    on_shared_seeds,
-)
+from tabpfn_ext.report.folds import FOLD, common_folds, fold_results, grid, on_shared_seeds
 from tabpfn_ext.report.metrics import COMMON_SCORE
-from tabpfn_ext.report.statistics import dataset_means, improvability, mean_interval, pareto_front
+from tabpfn_ext.report.statistics import dataset_means, mean_interval, pareto_front, ratio_interval
 
 STOCK = "TabPFN"
 FULL_DEPTH = "FullDepth-TabPFN"  # stock's ensemble on our engine, with no method of ours
+# Two entrants took turns if, on a typical fold, at most this share of their run lay between them.
+TURN_SHARE = 0.25
 
 _HARDWARE = ["device_name", "device", "mode", "file", "workers", "cores", "constraint"]
 
 
 def timed_runs(attempts: pd.DataFrame) -> pd.DataFrame:
-    """Return one row per hardware, entrant, fold and seed that has both a score and a time."""
+    """Return the latest row for each hardware, entrant, fold and seed with a score and a time."""
     timed = attempts[attempts["score"].notna() & (attempts["seconds"] > 0)]
     timed = timed.assign(hardware=[_hardware(row) for row in timed[_HARDWARE].to_dict("records")])
-    return latest_per_seed(timed, ["hardware", "entrant", *FOLD])
+    return timed.drop_duplicates(["hardware", "entrant", *FOLD, "seed"], keep="last")
 
 
 def _hardware(row: dict) -> str:
@@ -47,11 +43,16 @@ def _hardware(row: dict) -> str:
     return ", ".join(filter(None, [machine, workers, cores]))
 
 
+def fair_baselines(entrant: str, baselines: list[str], entrants: pd.DataFrame) -> list[str]:
+    """Return the baselines that have the entrant's own backbone or, if none has, all of them."""
+    backbones = entrants["backbone"]
+    return [name for name in baselines if backbones[name] == backbones[entrant]] or baselines
+
+
 def full_depth_of(entrant: str, entrants: pd.DataFrame) -> list[str]:
     """Return the full-depth runs on an entrant's backbone and engine, the most similar first."""
-    own = entrants.loc[entrant]
+    own, same = entrants.loc[entrant], ["backbone", "engine", "device"]
     found = entrants.loc[find_entrants(entrants, FULL_DEPTH)]
-    same = ["backbone", "engine", "device"]
     found = found[(found[same] == own[same]).all(axis=1)]
     return list((found != own).sum(axis=1).sort_values(kind="stable").index)
 
@@ -59,24 +60,17 @@ def full_depth_of(entrant: str, entrants: pd.DataFrame) -> list[str]:
 def speedups(timed: pd.DataFrame, baselines: list[str], entrants: pd.DataFrame) -> pd.DataFrame:
     """Compare each entrant with each baseline, on the folds that both finished on one hardware."""
     rows = []
-    backbones = entrants["backbone"]
-    for (hardware, problem), runs in timed.groupby(["hardware", "problem"]):
-        present = list(runs["entrant"].unique())
-        for entrant in sorted(present):
-            # A baseline with the entrant's own backbone is the fair one, if there is any.
-            own = [name for name in baselines if backbones[name] == backbones[entrant]]
-            for baseline in own or baselines:
-                if baseline == entrant or baseline not in present:
-                    continue
-                if (paired := _paired(runs, [baseline, entrant])).empty:
-                    continue
-                names = {"hardware": hardware, "problem": problem, "baseline": baseline}
-                row = names | {"entrant": entrant} | _compare(paired, baseline, entrant, problem)
-                if baseline in find_entrants(entrants, STOCK):
-                    middle = [name for name in full_depth_of(entrant, entrants) if name in present]
-                    row |= _split(runs, baseline, middle[0], entrant) if middle else {}
-                rows.append(row)
-    return pd.DataFrame(rows)
+    setups = timed.groupby(["hardware", "problem"])
+    for ((hardware, problem), runs), entrant in product(setups, sorted(entrants.index)):
+        for baseline in fair_baselines(entrant, baselines, entrants):
+            if baseline == entrant or (folds := _paired(runs, [baseline, entrant])).empty:
+                continue
+            row = {"hardware": hardware, "problem": problem, "baseline": baseline}
+            row |= {"entrant": entrant} | _compare(folds, baseline, entrant, COMMON_SCORE[problem])
+            if baseline in find_entrants(entrants, STOCK):
+                row |= next(_splits(runs, baseline, full_depth_of(entrant, entrants), entrant), {})
+            rows.append(row)
+    return pd.DataFrame(rows, columns=None if rows else ["hardware", "problem", "baseline"])
 
 
 def _paired(runs: pd.DataFrame, entrants: list[str]) -> pd.DataFrame:
@@ -90,71 +84,72 @@ def _paired(runs: pd.DataFrame, entrants: list[str]) -> pd.DataFrame:
     return folds[complete] if complete.any() else folds
 
 
-def _ratio(folds: pd.DataFrame, column: str, slow: str, fast: str, name: str) -> dict[str, float]:
-    """The geometric mean of one entrant's time over another's, with its interval."""
+def _took_turns(folds: pd.DataFrame, first: str, second: str) -> bool:
+    ends = grid(folds, "finished_at")[[first, second]].to_numpy()
+    return bool(np.median(np.ptp(ends, axis=1)) <= TURN_SHARE * np.ptp(ends))
+
+
+def _speedup(folds: pd.DataFrame, column: str, slow: str, fast: str, name: str) -> dict[str, float]:
+    """Without turns there is no interval: it could not show a change in the machine's load."""
     seconds = grid(folds, column)
-    logs = np.log(seconds.where(seconds > 0))  # AMLB may round a time to 0
-    estimate = np.exp(mean_interval((logs[slow] - logs[fast]).dropna()))
-    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
+    estimate = ratio_interval(seconds[slow], seconds[fast])
+    return estimate.named(name) if _took_turns(folds, slow, fast) else {name: estimate.value}
 
 
-def _compare(folds: pd.DataFrame, baseline: str, entrant: str, problem: str) -> dict[str, Any]:
-    score = COMMON_SCORE[problem]
+def _compare(folds: pd.DataFrame, baseline: str, entrant: str, score: str) -> dict[str, Any]:
     scores, own = grid(folds, score), folds[folds["entrant"] == entrant].set_index(FOLD)
-    lost = mean_interval((scores[baseline] - scores[entrant]).dropna())
     return {
         "datasets": folds["dataset"].nunique(),
         "folds": len(own),
         "seeds": own["seeds"].max(),
-        **_ratio(folds, "seconds", baseline, entrant, "speedup"),
-        **_ratio(folds, "predict_seconds", baseline, entrant, "predict_speedup"),
-        **{f"{score}_lost{end}": v for end, v in zip(("", "_low", "_high"), lost, strict=True)},
-        "exit_layer": mean_interval(own["exit_layer"].dropna()).value,
+        "took_turns": _took_turns(folds, baseline, entrant),
+        **_speedup(folds, "seconds", baseline, entrant, "speedup"),
+        **_speedup(folds, "predict_seconds", baseline, entrant, "predict_speedup"),
+        **mean_interval(scores[baseline] - scores[entrant]).named(f"{score}_lost"),
+        "exit_layer": mean_interval(own["exit_layer"]).value,
     }
 
 
-def _split(runs: pd.DataFrame, stock: str, full_depth: str, entrant: str) -> dict[str, Any]:
+def _splits(runs: pd.DataFrame, stock: str, full_depths: list[str], entrant: str) -> Iterator[dict]:
     """Factor a speed-up into the engine's, from stock to full depth, and the method's."""
-    if (folds := _paired(runs, [stock, full_depth, entrant])).empty:
-        return {}
-    return {
-        **_ratio(folds, "seconds", stock, full_depth, "engine_speedup"),
-        **_ratio(folds, "seconds", full_depth, entrant, "method_speedup"),
-        "split_folds": int((folds["entrant"] == entrant).sum()),
-        "split_seeds": folds["seeds"].max(),
-    }
+    for full_depth in full_depths:
+        if len(folds := _paired(runs, [stock, full_depth, entrant])):
+            engine = _speedup(folds, "seconds", stock, full_depth, "engine_speedup")
+            yield engine | _speedup(folds, "seconds", full_depth, entrant, "method_speedup")
 
 
-def quality_and_time(timed: pd.DataFrame) -> pd.DataFrame:
-    """Each entrant's times and quality on each hardware, and whether it is on the Pareto front."""
+def quality_and_time(timed: pd.DataFrame, references: list[str]) -> pd.DataFrame:
+    """Each entrant's costs and quality on each hardware, and whether it is on the Pareto front.
+
+    Loss is relative to that of the first of `references` that ran on the hardware.
+    """
     tables = []
     for hardware, runs in timed.groupby("hardware"):
-        folds = _paired_for_front(runs)
-        seconds = grid(folds, "seconds")
+        folds = fold_results(on_shared_seeds(common_folds(runs)))
+        seconds, losses = grid(folds, "seconds"), dataset_means(grid(folds, "loss"))
+        reference = next(name for name in references if name in losses)
         table = pd.DataFrame(
-            {
-                "hardware": hardware,
-                "datasets": folds["dataset"].nunique(),
-                "folds": len(seconds),
-                "seconds": np.exp(dataset_means(np.log(seconds)).mean()),
-                **{
-                    name: _mean_if_complete(grid(folds, name))
-                    for name in ("fit_seconds", "predict_seconds", *COMMON_SCORE.values())
-                },
-                "improvability": improvability(absolute_errors(folds)),
-            }
+            [ratio_interval(losses[e], losses[reference]).named("relative_loss") for e in losses],
+            index=losses.columns,
+        ).assign(
+            reference=reference,
+            hardware=hardware,
+            datasets=len(losses),
+            folds=len(seconds),
+            seconds=np.exp(dataset_means(np.log(seconds)).mean()),
+            peak_memory_mb=grid(folds, "peak_memory_mb").max(),
         )
-        loss = (-table["auc"]).fillna(-table["r2"]).fillna(table["improvability"])
-        on_front = pareto_front(np.column_stack([table["seconds"], loss]))
-        table["on_front"] = on_front & loss.notna()
+        for name in ("fit_seconds", "predict_seconds", "cpu_seconds", *COMMON_SCORE.values()):
+            values = grid(folds, name)
+            table[name] = dataset_means(values).mean().where(values.notna().all())
+        quality = table[quality_column(table)]
+        loss = quality if quality.name == "relative_loss" else -quality
+        table["on_front"] = pareto_front(np.column_stack([table["seconds"], loss])) & loss.notna()
         tables.append(table.sort_values("seconds").reset_index())
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=["hardware"])
 
 
-def _paired_for_front(runs: pd.DataFrame) -> pd.DataFrame:
-    shared = common_folds(fold_results(runs))[["entrant", *FOLD]]
-    return fold_results(on_shared_seeds(runs.merge(shared)))
-
-
-def _mean_if_complete(values: pd.DataFrame) -> pd.Series | float:
-    return dataset_means(values).mean() if values.notna().all(axis=None) else np.nan
+def quality_column(times: pd.DataFrame) -> str:
+    """Return AUC or R2 if one of them covers every fold. Relative loss covers any mix of tasks."""
+    complete = (name for name in COMMON_SCORE.values() if times[name].notna().all())
+    return next(complete, "relative_loss")

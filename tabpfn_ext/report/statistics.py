@@ -25,6 +25,9 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def named(self, name: str) -> dict[str, float]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+
 
 @dataclass(frozen=True)
 class RankTest:
@@ -39,10 +42,8 @@ def rounded_for_ties(values: Numbers) -> Numbers:
 
     A fixed number of decimals would make all errors equal on a target of a tiny scale.
     """
-    mantissa, exponent = np.frexp(values.to_numpy(float))
-    rounded = values.copy()
-    rounded.iloc[:] = np.ldexp(mantissa.round(10), exponent)
-    return rounded
+    scale = 2.0 ** np.frexp(values.to_numpy(float))[1]
+    return (values / scale).round(10) * scale
 
 
 def dataset_means(values: Numbers) -> Numbers:
@@ -51,8 +52,8 @@ def dataset_means(values: Numbers) -> Numbers:
 
 def mean_interval(values: pd.Series) -> Estimate:
     """The mean over datasets with Student's interval; for a single dataset, over its folds."""
-    units = values.groupby(level="dataset").mean()
-    overlap = 0.0
+    values = values.dropna()
+    units, overlap = values.groupby(level="dataset").mean(), 0.0
     if len(units) == 1 and len(values) > 1:
         # Nadeau and Bengio's correction: the folds share most of their training rows.
         units, overlap = values, 1 / (len(values) - 1)
@@ -61,6 +62,15 @@ def mean_interval(values: pd.Series) -> Estimate:
     spread = np.sqrt(units.var() * (1 / len(units) + overlap))
     margin = stats.t.ppf(1 - ALPHA / 2, len(units) - 1) * spread
     return Estimate(units.mean(), units.mean() - margin, units.mean() + margin)
+
+
+def ratio_interval(above: pd.Series, below: pd.Series) -> Estimate:
+    """The geometric mean of a ratio. Few values get no interval, as it could span decades."""
+    logs = np.log((above / below)[(above > 0) & (below > 0)])  # AMLB may round a time to 0
+    value, low, high = np.exp(mean_interval(logs))
+    datasets = len(logs.index.unique("dataset"))
+    is_enough = (len(logs) if datasets == 1 else datasets) >= MIN_DATASETS
+    return Estimate(value, low, high) if is_enough else Estimate(value, np.nan, np.nan)
 
 
 def dataset_wins(errors: pd.DataFrame) -> np.ndarray:

@@ -17,7 +17,7 @@ from tabpfn_ext.files import replacing
 # Figures are drawn at their printed size, so that their text needs no scaling.
 COLUMN_INCHES = 3.15  # fits a column of a two-column article
 PAGE_INCHES = 6.45
-ROUND_STEPS = (1, 2, 5, 10)
+GUIDE: dict = {"color": "0.5", "linestyle": "--", "linewidth": 0.8}
 
 # Okabe and Ito's palette without its yellow, which is too faint on white, then Paul Tol's muted.
 _BUILT_IN_COLORS = {

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from tabpfn_ext.report.entrants import parse_params
-from tabpfn_ext.report.folds import FOLD, common_folds, fold_results, on_shared_seeds
+from tabpfn_ext.report.folds import FOLD, common_folds, on_shared_seeds
 from tabpfn_ext.report.metrics import COMMON_SCORE, can_be_averaged
-from tabpfn_ext.report.speed import full_depth_of
-from tabpfn_ext.report.statistics import mean_interval
+from tabpfn_ext.report.speed import fair_baselines, full_depth_of
+from tabpfn_ext.report.statistics import ratio_interval
 
 # A curve's entrants agree in these. Ensemble size and heads may follow from the parameter.
 _FIXED = [
     *("framework", "backbone", "constraint", "version", "package_version", "device", "engine"),
-    *("precision", "backbone_sha256"),
+    *("precision", "backbone_sha256", "max_runtime_seconds"),
 ]
 _REPEAT = [*FOLD, "repeat"]
 
@@ -42,6 +42,13 @@ class Sweep:
     folds: int
     baseline: str  # the entrant that changes in score and time refer to
     points: pd.DataFrame  # a row per entrant: the baselines, then the curve in order
+    paper: str = ""  # whose figures the columns `published_*` hold, if any
+
+    @property
+    def title(self) -> str:
+        size = f"{self.datasets} dataset{'s' * (self.datasets > 1)}"
+        suite = self.suite and f" of {self.suite}"
+        return f"{self.curve.name} by {self.curve.param}, on {size}{suite}"
 
     @property
     def on_curve(self) -> pd.DataFrame:
@@ -96,9 +103,7 @@ def measure_sweeps(
     scored = runs[runs["score"].notna()]
     for curve in find_curves(entrants):
         first = next(iter(curve.values))
-        backbones = entrants["backbone"]
-        references = [name for name in baselines if backbones[name] == backbones[first]]
-        references = references or baselines
+        references = fair_baselines(first, baselines, entrants)
         if not baseline_is_chosen:  # against full depth, the time saved is the method's alone
             references = [*full_depth_of(first, entrants)[:1], *references]
         own = scored[scored["entrant"].isin(curve.values)]
@@ -117,9 +122,7 @@ def _measure(
     if not can_be_averaged(runs):
         metric, is_loss = COMMON_SCORE[runs["problem"].iloc[0]], False
         runs = runs.assign(score=runs[metric]).dropna(subset="score")
-    if runs.empty:
-        return None
-    runs = runs.merge(common_folds(fold_results(runs))[["entrant", *FOLD]])
+    runs = common_folds(runs) if len(runs) else runs
     settings = [name for name in curve.values if name in set(runs["entrant"])]
     if len(settings) < 2:
         return None
@@ -131,6 +134,10 @@ def _measure(
     baseline = (references or settings)[0]
     order = [*(name for name in references if name not in settings), *settings]
     points = pd.DataFrame([_point(runs, name, baseline, is_loss) for name in order], order)
+    values = [str(curve.values.get(name, "")) for name in order]
+    points = points.assign(
+        suite=suite, param=curve.param, value=values, metric=metric, baseline=baseline
+    )
     datasets, folds = runs["dataset"].nunique(), len(runs.drop_duplicates(FOLD))
     return Sweep(curve, suite, metric, is_loss, hardware, datasets, folds, baseline, points)
 
@@ -159,7 +166,7 @@ def _point(runs: pd.DataFrame, entrant: str, baseline: str, is_loss: bool) -> di
     point["seconds_change"], _ = _over_seeds(own["seconds"] - base["seconds"])
     # As in the table of speed-ups, each fold's seeds are averaged before the ratio is taken.
     base_seconds, own_seconds = (side["seconds"].groupby(FOLD).mean() for side in (base, own))
-    point["speedup"] = np.exp(mean_interval(np.log(base_seconds / own_seconds)).value)
+    point["speedup"] = ratio_interval(base_seconds, own_seconds).value
     _, log_std = _over_seeds(np.log(base["seconds"] / own["seconds"]))
     point["time_saved"] = 1 - 1 / point["speedup"]
     point["time_saved_std"] = log_std / point["speedup"]  # to first order

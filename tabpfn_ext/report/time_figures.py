@@ -4,64 +4,49 @@ Points are labelled where they stand, since a legend would take half of a column
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
+import seaborn as sns
 import textalloc
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from tabpfn_ext.report.leaderboard import Leaderboard
 from tabpfn_ext.report.metrics import COMMON_SCORE, metric_title
 from tabpfn_ext.report.notes import count
-from tabpfn_ext.report.style import COLUMN_INCHES, ROUND_STEPS, Chart, entrant_colors, wrapped
+from tabpfn_ext.report.speed import quality_column
+from tabpfn_ext.report.style import COLUMN_INCHES, GUIDE, Chart, entrant_colors, wrapped
 from tabpfn_ext.report.sweeps import Sweep, is_number
 
-_GUIDE: dict = {"color": "0.5", "linestyle": "--", "linewidth": 0.8}
-_PAPER_COLOR = "#555555"
+_PAPER = {"color": "#555555", "marker": "s"}
 _LAYERS = 12  # of the paper's backbone
-
-
-class Label(NamedTuple):
-    x: float
-    y: float
-    text: str
-    color: str
 
 
 def time_charts(board: Leaderboard) -> Iterator[Chart]:
     """Yield the figures that the results support."""
-    colors = entrant_colors(board.entrants)
+    spread = "Bars are the standard deviation over seeds, where there are several."
     for number, sweep in enumerate(board.sweeps, start=1):
-        metric, param = metric_title(sweep.metric), sweep.curve.param
-        spread = "Bars are the standard deviation over seeds, where there are several."
-        yield Chart(
-            f"sweep-{number}",
-            f"Sweep of {param}",
-            f"{metric} and time of {sweep.curve.name}. {spread} Dashed lines are baselines.",
-            _sweep(sweep, colors),
-        )
+        colors, metric = entrant_colors(board.entrants), metric_title(sweep.metric)
+        title, caption = f"Sweep of {sweep.curve.param}", f"Dashed lines are baselines. {spread}"
+        yield Chart(f"sweep-{number}", title, caption, _sweep(sweep, colors))
         if sweep.on_curve["time_saved"].notna().any():
-            caption = f"Both are relative to {sweep.baseline}, for each {param}. {spread}"
-            if "published_auc" in sweep.points:
-                caption += (
-                    " The paper gives no baseline time, so its Table 1 is drawn against the "
-                    "layers that were skipped."
-                )
             title = f"Time saved against {metric} lost"
+            caption = f"Both are relative to {sweep.baseline}. {spread}"
             yield Chart(f"sweep-{number}-tradeoff", title, caption, _tradeoff(sweep, colors))
-    if (figure := _speedup(board)) is not None:
+    scored = board.speedups.filter(regex="_lost$").notna().any(axis=1)
+    if tables := [
+        t for _, t in board.speedups[scored].groupby(["hardware", "problem", "baseline"])
+    ]:
         caption = "Paired by fold with the baseline, with 95% intervals. Lower right is better."
-        yield Chart("speedup", "Speed-up against score lost", caption, figure)
-    if (figure := _pareto(board)) is not None:
+        yield Chart("speedup", "Speed-up against score lost", caption, _speedup(board, tables))
+    if tables := [t for _, t in board.times.groupby("hardware") if len(t) > 1 and t.on_front.any()]:
         caption = (
             "The dashed line is the Pareto front: no other framework is both faster and better. "
-            "Time is the geometric mean over the folds that all of them finished."
+            "Time and any relative loss, which has a paired 95% interval, are geometric means over "
+            "the datasets that all of them finished."
         )
-        yield Chart("pareto", "Quality against time", caption, figure)
+        yield Chart("pareto", "Quality against time", caption, _pareto(board, tables))
 
 
 def _stacked(heights: Sequence[float], sharex: bool = False) -> tuple[Figure, list[Axes]]:
@@ -74,246 +59,165 @@ def _title(axes: Axes, text: str) -> None:
     axes.set_title(wrapped(text, 48), fontsize="small", loc="left")
 
 
-def _place(labels: dict[Axes, list[Label]]) -> None:
-    """Put each label near its point, clear of the other labels and points and of the curves."""
-    for axes, own in labels.items():
-        # Points that coincide, as neighbouring thresholds often do, share one label.
-        frame = pd.DataFrame(own).dropna()
-        frame = frame.groupby(["x", "y", "color"], as_index=False, sort=False).agg(", ".join)
-        curves = [line for line in axes.lines if line.get_gid() == "curve"]
-        along: dict = {
-            "x_lines": [line.get_xdata() for line in curves] or None,
-            "y_lines": [line.get_ydata() for line in curves] or None,
-        }
-        # Fix the limits, or the lines that lead to the labels would move them.
-        axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
-        x, y, colors = list(frame["x"]), list(frame["y"]), list(frame["color"])
-        textalloc.allocate(
-            axes,
-            x,
-            y,
-            list(frame["text"]),
-            x_scatter=x,
-            y_scatter=y,
-            textsize=7,
-            textcolor=[to_hex(0.65 * np.array(to_rgb(color))) for color in colors],  # darker
-            linecolor=colors,
-            linewidth=0.7,
-            plot_kwargs={"linestyle": ":"},  # unlike an error bar
-            margin=0.018,
-            min_distance=0.03,
-            max_distance=0.6,
-            nbr_candidates=800,
-            avoid_label_lines_overlap=True,
-            in_layout=False,
-            **along,
-        )
-
-
-def _log_x(axes: Axes, values: pd.Series) -> None:
-    axes.set_xscale("log")
-    axes.autoscale()
-    low, high = axes.get_xlim()
-    # The interval from a few folds can span many decades, which would squeeze the points together.
-    low, high = axes.set_xlim(max(low, values.min() / 5), min(high, values.max() * 5))
-    if high / low < 6:
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=ROUND_STEPS))
-    else:
-        axes.xaxis.set_major_locator(
-            LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,), numticks=7)
-        )
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-
-
-def _sweep_title(sweep: Sweep) -> str:
-    suite = sweep.suite and f" of {sweep.suite}"
-    return f"{sweep.curve.name}, {count(sweep.datasets, 'dataset')}{suite}"
+def _label(axes: Axes, labels: pd.DataFrame) -> None:
+    """Put each `text` near its `x` and `y`, clear of other labels, points and curves."""
+    # Points that coincide, as neighbouring thresholds often do, share one label.
+    labels = labels.groupby(["x", "y", "color"], as_index=False, sort=False)["text"].agg(", ".join)
+    x, y, colors, texts = (list(labels[name]) for name in labels)
+    curves = [line.get_data() for line in axes.lines if line.get_gid() == "curve"]
+    along: dict = dict(zip(("x_lines", "y_lines"), zip(*curves, strict=True), strict=False))
+    axes.autoscale(False)  # or the lines that lead to the labels would move the limits
+    textalloc.allocate(
+        *(axes, x, y, texts),
+        x_scatter=x,
+        y_scatter=y,
+        **along,
+        textsize=7,
+        textcolor=[sns.dark_palette(color).as_hex()[3] for color in colors],
+        linecolor=colors,
+        linewidth=0.7,
+        plot_kwargs={"linestyle": ":"},  # unlike an error bar
+        margin=0.018,
+        min_distance=0.03,
+        max_distance=0.6,
+        nbr_candidates=800,
+        avoid_label_lines_overlap=True,
+        in_layout=False,
+    )
 
 
 def _curve(
-    axes: Axes, sweep: Sweep, points: pd.DataFrame, x: str, y: str, color: str, marker: str = "o"
-) -> None:
-    """Draw points with their spread. A word among numbers, such as "auto", is not joined."""
-    spreads = {f"{axis}err": points.get(f"{name}_std") for axis, name in (("x", x), ("y", y))}
-    axes.errorbar(
-        points[x], points[y], fmt=marker, color=color, markersize=3.5, elinewidth=0.8, **spreads
-    )
-    numeric = [name for name in points.index if is_number(sweep.curve.values[name])]
-    joined = points.loc[numeric or points.index].dropna(subset=[x, y])
-    if len(joined) > 1:
-        axes.plot(joined[x].to_numpy(), joined[y].to_numpy(), color=color, gid="curve")
-
-
-def _positions(values: list) -> np.ndarray:
-    """Numbers stand at their values, unless they grow by factors or there are words among them."""
-    if all(map(is_number, values)) and np.isfinite(values).all():
-        gaps = np.diff(values)
-        if gaps.min() > gaps.sum() / 9:  # so that neighbouring tick labels have room
-            return np.array(values, dtype=float)
-    return np.arange(len(values), dtype=float)
+    axes: Axes, sweep: Sweep, points: pd.DataFrame, x: str, y: str, look: dict
+) -> pd.DataFrame:
+    """Draw points with their spread, join those of numbers, and return their labels."""
+    spreads = {"xerr": points.get(f"{x}_std"), "yerr": points.get(f"{y}_std"), "elinewidth": 0.8}
+    axes.errorbar(points[x], points[y], ls="", markersize=3.5, **{"marker": "o", **spreads, **look})
+    values = pd.Series(sweep.curve.values, dtype=object)[points.index]
+    joined = points[values.map(is_number)] if values.map(is_number).any() else points
+    axes.plot(*joined[[x, y]].dropna().to_numpy().T, color=look["color"], gid="curve")
+    texts = [wrapped(str(value), 20) for value in values]
+    return pd.DataFrame({"x": points[x], "y": points[y], "color": look["color"], "text": texts})
 
 
 def _sweep(sweep: Sweep, colors: dict[str, str]) -> Figure:
-    values = [sweep.curve.values[name] for name in sweep.on_curve.index]
-    points = sweep.on_curve.assign(position=_positions(values))
-    first, last = points["position"].iloc[[0, -1]]
+    points = sweep.on_curve.assign(position=range(len(sweep.on_curve)))
     titles = {"score": f"Mean {metric_title(sweep.metric)}", "seconds": "Fit + predict (s)"}
     titles = {name: title for name, title in titles.items() if points[name].notna().any()}
-    figure, panels = _stacked([1.7] * len(titles), sharex=True)
-    labels: dict[Axes, list[Label]] = {}
+    figure, panels = _stacked([1.9] * len(titles), sharex=True)
     for axes, (name, title) in zip(panels, titles.items(), strict=True):
-        _curve(axes, sweep, points, "position", name, colors[points.index[0]])
+        _curve(axes, sweep, points, "position", name, {"color": colors[points.index[0]]})
         for entrant, value in sweep.points[name].drop(points.index).dropna().items():
-            look: dict = _GUIDE | {"color": colors[entrant], "gid": "curve"}
-            axes.plot([first, last], [value, value], **look)
-            label = Label(last, value, wrapped(entrant, 40), colors[entrant])
-            labels.setdefault(axes, []).append(label)
-        if name == "score" and "published_auc" in points and points["published_auc"].count():
-            _curve(axes, sweep, points, "position", "published_auc", _PAPER_COLOR, "s")
-            x, y = points[["position", "published_auc"]].dropna().iloc[0]
-            text = f"paper, {points['published_datasets'].max():.0f} datasets"
-            labels.setdefault(axes, []).append(Label(x, y, text, _PAPER_COLOR))
+            axes.axhline(value, label=wrapped(entrant, 48), **GUIDE).set_color(colors[entrant])
         axes.set_ylabel(wrapped(title, 24))
-        axes.margins(0.06, 0.2)
-    _title(panels[0], _sweep_title(sweep))
-    ticks = [wrapped(str(value), 12) for value in values]
+    if sweep.paper:
+        look = _PAPER | {"label": wrapped(sweep.paper, 48)}
+        _curve(panels[0], sweep, points, "position", "published_auc", look)
+    if (legend := panels[0].get_legend_handles_labels())[0]:
+        figure.legend(*legend, loc="outside lower left")
+    _title(panels[0], sweep.title)
+    ticks = [wrapped(str(sweep.curve.values[name]), 12) for name in points.index]
     crowded = sum(len(tick) + 2 for tick in ticks) > 42
     panels[-1].set_xticks(points["position"], ticks, rotation=60 if crowded else 0)
     panels[-1].set_xlabel(wrapped(sweep.curve.param, 40))
-    _place(labels)
     return figure
 
 
 def _tradeoff(sweep: Sweep, colors: dict[str, str]) -> Figure:
     """The early-exit paper's Figure 3: relative time saved against relative score lost."""
-    points = sweep.on_curve
-    percent = 100 * points.filter(regex="^time_saved|relative_loss")
-    color = colors[points.index[0]]
-    # Each panel's title for x, and its curves as (x, y, colour, marker).
-    drawn = {"Time saved (%)": [("time_saved", "relative_loss", color, "o")]}
-    if "published_auc" in points and points["published_auc"].count():
-        for prefix in ("", "published_"):
-            percent[f"{prefix}skipped"] = 100 * (1 - points[f"{prefix}exit_layer"] / _LAYERS)
-        drawn["Layers skipped (%)"] = [
-            ("skipped", "relative_loss", color, "o"),
-            ("published_skipped", "published_relative_loss", _PAPER_COLOR, "s"),
+    points = 100 * sweep.on_curve.filter(regex="^time_saved|relative_loss")
+    ours = {"color": colors[points.index[0]]}
+    # Each panel's title and label of x, and its curves.
+    title = f"{sweep.title}, against {sweep.baseline}"
+    drawn = {(title, "Time saved (%)"): [("time_saved", "relative_loss", ours)]}
+    if sweep.paper:  # it gives no baseline time, so the layers that were skipped stand in for it
+        for column in ("exit_layer", "published_exit_layer"):
+            points[column] = 100 * (1 - sweep.on_curve[column] / _LAYERS)
+        drawn[f"Grey squares: {sweep.paper}", "Layers skipped (%)"] = [
+            ("exit_layer", "relative_loss", ours),
+            ("published_exit_layer", "published_relative_loss", _PAPER),
         ]
     figure, panels = _stacked([2.3] * len(drawn))
-    labels: dict[Axes, list[Label]] = {}
-    for axes, (title, curves) in zip(panels, drawn.items(), strict=True):
-        axes.axhline(0, **_GUIDE)
-        labels[axes] = []
-        for x, y, shade, marker in curves:
-            _curve(axes, sweep, percent, x, y, shade, marker)
-            labels[axes] += [
-                Label(row[x], row[y], wrapped(str(sweep.curve.values[name]), 20), shade)
-                for name, row in percent.iterrows()
-            ]
-        axes.set(xlabel=title, ylabel=wrapped(f"{metric_title(sweep.metric)} lost (%)", 30))
+    for axes, ((title, saved), curves) in zip(panels, drawn.items(), strict=True):
+        axes.axhline(0, **GUIDE)
         axes.margins(0.12, 0.15)
-    _title(panels[0], f"{_sweep_title(sweep)}, by {sweep.curve.param}, against {sweep.baseline}")
-    if len(panels) > 1:
-        datasets = points["published_datasets"].max()
-        _title(panels[1], f"Grey squares: the paper's, on {datasets:.0f} datasets")
-    _place(labels)
+        axes.set(xlabel=saved, ylabel=wrapped(f"{metric_title(sweep.metric)} lost (%)", 30))
+        _title(axes, title)
+        _label(axes, pd.concat([_curve(axes, sweep, points, *curve) for curve in curves]))
     return figure
 
 
-def _entrant_points(
-    axes: Axes, board: Leaderboard, table: pd.DataFrame, x: str, y: str
-) -> list[Label]:
+def _entrant_points(axes: Axes, board: Leaderboard, table: pd.DataFrame, x: str, y: str) -> None:
     """Draw a point per entrant. A sweep's are joined, and only its first carries the full name."""
     table = table.set_index("entrant")
-    colors = entrant_colors(board.entrants)
-    texts = {entrant: entrant for entrant in table.index}
-    # The title names a backbone that all of them share.
-    if len(backbones := _backbones(board, table.index)) == 1:
-        tag = backbones[0]
-        texts = {e: e.replace(f" [{tag}]", "").replace(f"[{tag}, ", "[") for e in table.index}
-    joined: set[str] = set()
+    colors, texts = table.index.map(entrant_colors(board.entrants)), table.index.to_series()
+    conditions = [count(table["datasets"].max(), "dataset"), table["hardware"].iloc[0]]
+    if len(backbones := set(board.entrants.loc[table.index, "backbone"]) - {""}) == 1:
+        conditions.insert(1, f"backbone {(shared := backbones.pop())}")
+        texts = texts.str.replace(f" [{shared}]", "").str.replace(f"[{shared}, ", "[")
+    _title(axes, "; ".join(conditions))
+    unjoined = set(table.index)
     for sweep in board.sweeps:
-        on_curve = [name for name in sweep.curve.values if name in table.index]
-        if len(on_curve) > 1 and joined.isdisjoint(on_curve):
-            joined.update(on_curve)
-            _curve(axes, sweep, table.loc[on_curve, [x, y]], x, y, colors[on_curve[0]])
-            texts |= {name: str(sweep.curve.values[name]) for name in on_curve[1:]}
-    axes.scatter(table[x], table[y], 18, [colors[name] for name in table.index], zorder=3)
+        if len(on_curve := [name for name in sweep.curve.values if name in unjoined]) > 1:
+            unjoined -= set(on_curve)
+            look = {"color": colors[table.index.get_loc(on_curve[0])]}
+            texts[on_curve[1:]] = _curve(axes, sweep, table.loc[on_curve, [x, y]], x, y, look).text[
+                1:
+            ]
+    for entrant, size in table["datasets"][table["datasets"] < table["datasets"].max()].items():
+        texts[entrant] += f" ({count(size, 'dataset')})"
+    bars: dict = {"colors": list(colors), "linewidth": 0.8, "alpha": 0.4}
+    for draw, across, along in ((axes.hlines, y, x), (axes.vlines, x, y)):
+        if f"{along}_low" in table:
+            draw(table[across], table[f"{along}_low"], table[f"{along}_high"], **bars)
+    axes.scatter(table[x], table[y], 18, list(colors), zorder=3)
     axes.margins(0.16)
-    _log_x(axes, table[x])
-    axes.ticklabel_format(axis="y", useOffset=False)
-    labels = []
-    for entrant, row in table.iterrows():
-        fewer = row["datasets"] < table["datasets"].max()
-        text = texts[entrant] + f" ({count(int(row['datasets']), 'dataset')})" * int(fewer)
-        labels.append(Label(row[x], row[y], wrapped(text, 22), colors[entrant]))
-    return labels
+    _log_x(axes)
+    labels = {
+        "x": table[x],
+        "y": table[y],
+        "color": colors,
+        "text": [wrapped(t, 22) for t in texts],
+    }
+    _label(axes, pd.DataFrame(labels))
 
 
-def _backbones(board: Leaderboard, entrants: Sequence[str]) -> list[str]:
-    return sorted(set(board.entrants.loc[entrants, "backbone"]) - {""})
+def _log_x(axes: Axes) -> None:
+    axes.set_xscale("log")
+    axes.autoscale()
+    low, high = axes.get_xlim()
+    logarithmic = LogLocator(subs=(1, 2, 5) if high / low < 100 else (1,), numticks=7)
+    axes.xaxis.set_major_locator(MaxNLocator(5) if high / low < 6 else logarithmic)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _conditions(board: Leaderboard, table: pd.DataFrame) -> str:
-    backbones = _backbones(board, table["entrant"])
-    backbone = f"; backbone {backbones[0]}" if len(backbones) == 1 else ""
-    return f"{count(table['datasets'].max(), 'dataset')}{backbone}; {table['hardware'].iloc[0]}"
+def _panels(tables: Sequence[pd.DataFrame]) -> tuple[Figure, list[Axes]]:
+    return _stacked([min(2.3 + 0.08 * len(table), 4.5) for table in tables])
 
 
-def _panel_heights(tables: Sequence[pd.DataFrame]) -> list[float]:
-    return [min(2.3 + 0.08 * len(table), 4.5) for table in tables]
-
-
-def _speedup(board: Leaderboard) -> Figure | None:
-    if board.speedups.empty:
-        return None
-    tables = []
-    for (_, problem, _), table in board.speedups.groupby(["hardware", "problem", "baseline"]):
-        lost = f"{COMMON_SCORE[problem]}_lost"
-        table = table.rename(
-            columns={f"{lost}{end}": f"lost{end}" for end in ("", "_low", "_high")}
-        )
-        if len(table := table.dropna(subset="lost")):
-            tables.append(table)
-    if not tables:
-        return None
-    figure, panels = _stacked(_panel_heights(tables))
-    colors, labels = entrant_colors(board.entrants), {}
+def _speedup(board: Leaderboard, tables: Sequence[pd.DataFrame]) -> Figure:
+    figure, panels = _panels(tables)
     for axes, table in zip(panels, tables, strict=True):
-        baseline, problem = table[["baseline", "problem"]].iloc[0]
-        axes.axvline(1, **_GUIDE)
-        axes.axhline(0, **_GUIDE)
-        bars: dict = {"colors": table["entrant"].map(colors), "linewidth": 0.8, "alpha": 0.4}
-        axes.hlines(table["lost"], table["speedup_low"], table["speedup_high"], **bars)
-        axes.vlines(table["speedup"], table["lost_low"], table["lost_high"], **bars)
-        origin = table.nlargest(1, "datasets").assign(entrant=baseline, speedup=1.0, lost=0.0)
-        labels[axes] = _entrant_points(axes, board, pd.concat([table, origin]), "speedup", "lost")
-        _title(axes, f"Against {baseline} on {_conditions(board, table)}")
-        axes.set_xlabel("Speed-up of fit + predict (log scale)")
-        axes.set_ylabel(f"{metric_title(COMMON_SCORE[problem])} lost (lower is better)")
-    _place(labels)
+        baseline, score = table["baseline"].iloc[0], COMMON_SCORE[table["problem"].iloc[0]]
+        axes.axvline(1, **GUIDE)
+        axes.axhline(0, **GUIDE)
+        origin = {"entrant": baseline, "speedup": 1.0, f"{score}_lost": 0.0}
+        origin = table.nlargest(1, "datasets")[["datasets"]].assign(**origin)
+        _entrant_points(axes, board, pd.concat([table, origin]), "speedup", f"{score}_lost")
+        axes.set_xlabel(wrapped(f"Speed-up over {baseline} (log scale)", 44))
+        axes.set_ylabel(f"{metric_title(score)} lost (lower is better)")
     return figure
 
 
-def _pareto(board: Leaderboard) -> Figure | None:
-    if board.times.empty:
-        return None
-    groups = board.times.groupby("hardware")
-    tables = [table for _, table in groups if len(table) > 1 and table["on_front"].any()]
-    if not tables:
-        return None
-    figure, panels = _stacked(_panel_heights(tables))
-    labels = {}
+def _pareto(board: Leaderboard, tables: Sequence[pd.DataFrame]) -> Figure:
+    figure, panels = _panels(tables)
     for axes, table in zip(panels, tables, strict=True):
-        quality, title = 100 * table["improvability"], "Improvability (%, lower is better)"
-        for score in COMMON_SCORE.values():
-            if table[score].notna().all():
-                quality, title = table[score], f"Mean {metric_title(score)} (higher is better)"
-        table = table.assign(quality=quality)
-        front = table[table["on_front"]]
-        axes.step(front["seconds"], front["quality"], where="post", **_GUIDE)
-        labels[axes] = _entrant_points(axes, board, table, "seconds", "quality")
-        _title(axes, _conditions(board, table))
-        axes.set(xlabel="Fit + predict per fold (seconds, log scale)", ylabel=title)
-    _place(labels)
+        quality, front = quality_column(table), table[table["on_front"]]
+        title = f"Mean {metric_title(quality)} (higher is better)"
+        if quality == "relative_loss":
+            axes.axhline(1, color="0.6", linewidth=0.6)
+            title = f"Log loss or RMSE, relative to {table['reference'].iloc[0]} (lower is better)"
+        axes.step(front["seconds"], front[quality], where="post", **GUIDE)
+        _entrant_points(axes, board, table, "seconds", quality)
+        axes.set(xlabel="Fit + predict per fold (seconds, log scale)", ylabel=wrapped(title, 32))
     return figure

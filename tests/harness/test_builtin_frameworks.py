@@ -51,7 +51,8 @@ def test_every_framework_runs_and_records_what_it_used(out, in_process):
     assert f"engine {ours.pop()}" in output and rows["exit_layer"]["FullDepth-TabPFN"] == 12
     exits = rows.index.str.contains("EarlyExit")
     assert (rows["heads_sha256"].notna() == exits).all() and rows["exit_layer"][exits].notna().all()
-    assert "LE-TabPFN [mini]" in output and "LE-TabPFN: no localization took place" in output
+    assert "LE-TabPFN [mini]" in output and "LE-TabPFN [mini] localized on 0 of" in output
+    assert "may be due to preprocessing. Subsampled-TabPFN" in " ".join(output.split())
 
     (task,) = load_benchmark("test", registered=builtin_benchmarks()).select(["iris"]).tasks
     table = load_dataset(task, None)

@@ -199,11 +199,17 @@ def test_traceback_shows_where_an_error_came_from_even_in_a_worker(in_process):
 
 
 @pytest.mark.slow
-def test_several_frameworks_end_in_a_ranking_of_this_run_alone(in_process):
-    assert "Ranking" not in run("Spy", "-t", "iris", "-f", 0)
-    output = run("Centroids,Either", "-t", "iris", "-f", 0, 1, "-Xf.Centroids.noise=50")
-    ranking = output.partition("Ranking, best first")[2]
-    assert ranking.index("Either") < ranking.index("Centroids") and "Spy" not in ranking
+def test_a_run_ends_in_one_narrow_ranking_of_its_own_rows(in_process):
+    assert "Elo" not in run("Spy", "-t", "iris", "-f", 0)
+    long_name = "sklearn.ensemble:HistGradientBoostingRegressor"
+    words = ["Either", "-t", "iris", "breast_cancer", "diabetes", "-f", 0, 1]
+    ranking = invoke("run", *words).stdout
+    assert ranking.count("Framework") == 1 and "Spy" not in ranking
+
+    sweep = f"{long_name}.max_iter=1,30"
+    ranking = invoke("run", long_name, "-t", "diabetes", "-f", 0, "--sweep", sweep).stdout
+    assert ranking.index("max_iter=30") < ranking.index("max_iter=1]")
+    assert ranking.count("Framework") == 1 and max(map(len, ranking.splitlines())) <= 100
 
 
 def test_an_outage_is_said_once_and_no_table_is_requested_twice(out, monkeypatch, in_process):

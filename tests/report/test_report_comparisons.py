@@ -68,7 +68,7 @@ def test_a_model_ties_with_its_own_copy_on_fewer_seeds(rank):
     copy = board.speedups.set_index("entrant").loc["Copy"]
     assert (copy["speedup"], copy["auc_lost"]) == (1, 0)
     assert board.times["auc"].max() == board.times["auc"].median() == 0.9
-    assert "Seeds used: TabPFN 1 of 3" in remarks(board)
+    assert "Set aside: 2 results of a seed that others lack" in remarks(board)
 
 
 def test_an_unranked_trial_costs_the_others_no_seeds(rank):
@@ -96,7 +96,7 @@ def test_a_speedup_is_split_into_the_engines_and_the_methods(rank):
     assert found.loc["Exit [mini]"].tolist() == pytest.approx([6, 4, 1.5])
     assert found.loc["Every layer [mini]"].tolist() == pytest.approx([4, 4, 1])
     assert found.loc["Forest"].isna().tolist() == [False, True, True]
-    assert "run FullDepth-TabPFN" in speedup_tables(rank(rows[::2]))[0].caption
+    assert "run FullDepth-TabPFN" in next(speedup_tables(rank(rows[::2]))).caption
 
 
 @pytest.mark.parametrize(
@@ -108,12 +108,10 @@ def test_a_plugins_column_is_ranked_in_its_direction(rank, metric, order):
     assert board.standings.loc["B", "brier"] == 0.1
 
 
-def test_a_plugins_metric_has_the_direction_that_the_plugin_or_the_results_give(rank, monkeypatch):
+def test_a_plugins_metric_has_the_direction_that_the_plugin_gives(rank, monkeypatch):
     rows = [row("A", brier=0.3), row("B", brier=0.1)]
     with pytest.raises(ValueError, match="--metric brier:lower"):
         rank(rows, metric="brier")
-    as_main = [cells | {"metric": "neg_brier", "result": -cells["brier"]} for cells in rows]
-    assert rank(as_main, metric="brier").order == ["B", "A"]
     installed = SimpleNamespace(metrics={"brier": Metric("brier", max, higher_is_better=False)})
     monkeypatch.setattr("tabpfn_ext.harness.plugins.Registry", lambda: installed)
     assert rank(rows, metric="brier").order == ["B", "A"]
@@ -222,7 +220,7 @@ def test_splits_that_cannot_be_matched_up_are_refused(rank):
 def test_rows_without_a_fingerprint_are_matched_by_task_id(rank):
     board = rank([row("A"), row("B", data_fingerprint=""), row("C", data_fingerprint="", id="t/9")])
     assert board.order == ["A", "B"]
-    assert "matched to the others by task id alone" in remarks(board)
+    assert "matched by task id alone" in remarks(board)
 
 
 def test_an_openml_tasks_id_does_not_prove_its_split(rank):
@@ -246,7 +244,7 @@ def test_the_report_says_where_nothing_was_localized(rank):
     rows = [row("LE", task, localized=False) for task in "ab"]
     rows += [row("Mixed", task, localized=task == "a") for task in "ab"]
     text = remarks(rank(rows))
-    assert "No localization took place for LE:" in text
+    assert "LE localized on 0 of 2 datasets" in text
     assert "Mixed localized on 1 of 2 datasets" in text
 
 
@@ -263,6 +261,53 @@ def test_speedup_and_auc_lost_are_paired_t_intervals(rank):
     assert found["speedup"] == pytest.approx(np.exp((base - fast)[:, 0].mean()))
     assert [found["speedup_low"], found["speedup_high"]] == pytest.approx(np.exp([low[0], high[0]]))
     assert [found["auc_lost_low"], found["auc_lost_high"]] == pytest.approx([low[1], high[1]])
+
+
+@pytest.mark.parametrize(
+    ("datasets", "folds", "has_interval"), [(2, 10, False), (1, 3, False), (1, 5, True)]
+)
+def test_few_times_give_a_speedup_no_interval(rank, datasets, folds, has_interval):
+    (found,) = rank(contest({"TabPFN": 0.03, "Fast": 0}, datasets, folds)).speedups.itertuples()
+    assert found.speedup > 1 and np.isfinite(found.speedup_high) == has_interval
+
+
+@pytest.mark.parametrize("took_turns", [True, False])
+def test_only_entrants_that_took_turns_get_an_interval_of_their_speedup(rank, took_turns):
+    rows = contest({"TabPFN": 0.03, "Fast": 0})
+    in_order = rows if took_turns else rows[::2] + rows[1::2]
+    board = rank([cells | {"utc": f"2025-01-31T06:{n:02}:00"} for n, cells in enumerate(in_order)])
+    (table,) = speedup_tables(board)
+    assert bool(table.called(["speedup"])[0].cells[0].detail) == took_turns
+    assert ("Timed apart from the baseline" in table.caption) != took_turns
+
+
+def test_differences_in_score_are_paired_with_the_reference(rank):
+    rows = contest({"RandomForest": 0, "B": 0.02})
+    aucs = np.reshape([cells["auc"] for cells in rows], (8, 3, 2)).mean(axis=1)
+    low, high = stats.ttest_rel(aucs[:, 1], aucs[:, 0]).confidence_interval()
+    found = rank(rows).standings.loc["B"]
+    assert [found["auc_change_low"], found["auc_change_high"]] == pytest.approx([low, high])
+    assert high - low < (found["auc_high"] - found["auc_low"]) / 2
+
+
+@pytest.mark.parametrize(
+    ("frameworks", "pointers"),
+    [
+        (["LE-TabPFN", "TabPFN"], ["Subsampled-TabPFN"]),
+        (["LE-TabPFN-shared", "FullDepth-TabPFN"], ["Subsampled-TabPFN"]),
+        (["LE-TabPFN", "RandomForest"], []),
+        (["Boosted-TabPFN", "CatBoost"], ["BaseModels"]),
+        (["Boosted-TabPFN", "BaseModels"], []),
+    ],
+)
+def test_the_notes_point_to_the_baseline_that_explains_a_gain(rank, frameworks, pointers):
+    text = remarks(rank([row(name) for name in frameworks]))
+    assert [name for name in ("Subsampled-TabPFN", "BaseModels") if name in text] == pointers
+
+
+def test_results_under_another_time_limit_are_not_pooled(rank):
+    board = rank([row("A"), row("A", auc=0.8, max_runtime_seconds=5)])
+    assert board.order == ["A", "A [max_runtime_seconds=5]"]
 
 
 @pytest.mark.parametrize(
@@ -302,7 +347,7 @@ def test_the_baseline_has_the_entrants_backbone(rank):
         ({"frameworks": ["B"]}, "--framework 'B' is none of"),
         ({"benchmarks": ["large"]}, "which name small"),
         ({"metric": "rmse"}, "hold no RMSE"),
-        ({"metric": "roc"}, "unknown metric 'roc'"),
+        ({"metric": "roc"}, "hold no roc; choose from acc"),
     ],
 )
 def test_bad_options_list_the_choices(rank, options, message):

@@ -67,7 +67,7 @@ def test_names_stay_text_in_every_format(report):
     )
     markdown = r"\_\<img src=x\>[/b]\$\\oops{\$\|\&%"
     for name in ("leaderboard", "speedup-1", "datasets", "settings"):
-        assert escaped in (folder / f"{name}.tex").read_text("utf-8")
+        assert escaped in (folder / f"{name}.tex").read_text("utf-8").replace(r" \\ ", " ")
         assert markdown in (folder / f"{name}.md").read_text("utf-8")
     for file in folder.glob("*.csv"):
         cells = set(pd.read_csv(file, header=None).to_numpy().flat)
@@ -93,7 +93,7 @@ def test_a_single_result_replaces_a_larger_report(report, tmp_path):
     folder = shutil.copytree(report[0], tmp_path / "out")
     result = leaderboard(write(tmp_path / "r.csv", [row("A")]), "-o", folder)
     assert "Only one framework is ranked" in result.output
-    assert [file.name for file in folder.glob("*.png")] == ["scores.png"]
+    assert not list(folder.glob("*.png"))
     assert not list(folder.glob("speedup*"))
 
 
@@ -215,7 +215,7 @@ def test_the_page_fits_the_screen(page, width):
 
 def test_the_page_has_positions_times_and_links(page, report):
     assert sorted(texts(page, "#leaderboard td.position")) == ["1", "2", "3", "4"]
-    assert texts(page, "#times-1 thead th")[1:3] == ["Fit (s)", "Predict (s)"]
+    assert texts(page, "#times-1 thead th")[2:4] == ["Fit (s)", "Predict (s)"]
     links = {a.get_dom_attribute("href") for a in page.find_elements(By.CSS_SELECTOR, ".files a")}
     assert {"leaderboard.csv", "leaderboard.tex", "elo.pdf"} <= links
     assert all((report[0] / link).is_file() for link in links)

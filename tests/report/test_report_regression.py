@@ -2,6 +2,7 @@
 
 import pytest
 from report.result_rows import remarks, row
+from scipy.stats import gmean
 
 from tabpfn_ext.report.contents import datasets_table, standings_tables
 
@@ -32,6 +33,14 @@ def test_a_targets_scale_changes_nothing(rank, scale, metric):
     assert scaled.speedups.loc[0, "r2_lost"] == pytest.approx(0.4 / 3)
     assert float(datasets_table(scaled).rows[2][1].text) == pytest.approx(2 * scale, abs=0)
     assert "There is no mean RMSE" in remarks(scaled)
+
+
+def test_a_mixed_suite_has_a_front_of_relative_loss(rank):
+    rows = [row("A", logloss=0.2), row("B", logloss=0.4, fit_seconds=0.5)]
+    rows += [regression("A", "b", 9e6, 0.5), regression("B", "b", 1e6, 0.9, fit_seconds=0.5)]
+    times = rank(rows, reference="A").times.set_index("entrant")
+    assert times["relative_loss"].to_dict() == pytest.approx({"A": 1, "B": gmean([2, 1 / 9])})
+    assert times["on_front"].to_dict() == {"A": False, "B": True}
 
 
 def test_one_table_has_a_mean_error(rank):

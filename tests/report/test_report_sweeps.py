@@ -113,7 +113,9 @@ def test_a_sweep_is_drawn_and_its_files_leave_with_it(rank, tmp_path):
     write_report(board, report_tables(board), out)
     for name in ("sweep-1.png", "sweep-1.pdf", "sweep-1-tradeoff.pdf", "published-early-exit.tex"):
         assert (out / name).stat().st_size > 500
-    assert "| 0.5 | 0.7600 ±0.0100 |" in (out / "sweep-1.md").read_text("utf-8")
+    assert "| 0.5 | 3 | 0.7600 ±0.0100 |" in (out / "sweep-1.md").read_text("utf-8")
+    legend = next(time_charts(board)).figure.legends[0].get_texts()[-1].get_text()
+    assert "with TabPFN v2" in legend.replace("\n", " ")
     (out / "sweep-notes.md").write_text("the user's own")
     board = rank([row("A")])
     write_report(board, report_tables(board), out)
