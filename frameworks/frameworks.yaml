@@ -76,6 +76,13 @@ Forest-TabPFN:
   setup_args: [Forest-TabPFN]
   params: {boosting: false}
 
+BaseModels:
+  module: tabpfn_ext.adapters.forest_tabpfn
+  version: *version
+  description: Boosted-TabPFN's base models alone, which show what TabPFN adds
+  setup_args: [BaseModels]
+  params: {n_trees: 0}
+
 BoostedTrees:
   module: tabpfn_ext.adapters.boosted_trees
   version: *version

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tabpfn_ext.datasets.names import unknown_name
 from tabpfn_ext.report import speed, statistics
 from tabpfn_ext.report.datasets import assign_datasets
 from tabpfn_ext.report.entrants import assign_entrants, find_entrants, new_labels
@@ -168,7 +169,8 @@ def _compare(
     standings = standings.fillna({"seeds_run": 0, "folds_run": 0, "failed_folds": 0})
 
     timed = speed.timed_runs(attempts)
-    baselines = _baselines(entrants, baseline)
+    usual = find_entrants(entrants, speed.STOCK) or find_entrants(entrants, speed.FULL_DEPTH)
+    baselines = usual if baseline is None else _named(entrants, baseline, "--baseline")
     return Leaderboard(
         attempts=attempts,
         unloaded=unloaded,
@@ -195,16 +197,11 @@ def _most_seeds(folds: pd.DataFrame) -> pd.Series:
 def _in_benchmarks(attempts: pd.DataFrame, benchmarks: Sequence[str]) -> pd.DataFrame:
     known = sorted(set(attempts["benchmark"]) - {""})
     if unknown := [name for name in benchmarks if name not in known]:
-        raise ValueError(
-            f"--benchmark {unknown[0]!r} is not in the results, "
-            f"which name {', '.join(known) or 'no benchmark'}"
-        )
-    if not benchmarks:
-        return attempts
+        raise unknown_name("--benchmark", unknown[0], known)
     # Rows that AMLB wrote do not name their suite, so they follow their task.
     chosen = attempts["benchmark"].isin(benchmarks)
     unnamed = (attempts["benchmark"] == "") & attempts["task"].isin(attempts.loc[chosen, "task"])
-    return attempts[chosen | unnamed]
+    return attempts[chosen | unnamed] if benchmarks else attempts
 
 
 def _named(entrants: pd.DataFrame, name: str, option: str) -> list[str]:
@@ -220,12 +217,6 @@ def _reference(ranked: pd.DataFrame, name: str | None) -> str | None:
     if others:
         raise ValueError(f"--reference {name!r} could be any of: {'; '.join([first, *others])}")
     return first
-
-
-def _baselines(entrants: pd.DataFrame, name: str | None) -> list[str]:
-    if name is not None:
-        return _named(entrants, name, "--baseline")
-    return find_entrants(entrants, speed.STOCK) or find_entrants(entrants, speed.FULL_DEPTH)
 
 
 def _scores(ranked: pd.DataFrame) -> dict[str, pd.DataFrame]:

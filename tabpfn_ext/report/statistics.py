@@ -146,10 +146,8 @@ def rank_test(ranks: pd.DataFrame) -> RankTest | None:
         p_value = stats.binomtest(won, won + lost).pvalue if won + lost else 1.0
         return RankTest("Sign test", p_value, None, [] if p_value < ALPHA else everyone)
 
-    centred = ranks.to_numpy() - (entrants + 1) / 2
-    total = (centred**2).sum()  # smaller where ranks tie, which corrects for them
-    statistic = (entrants - 1) * (centred.sum(axis=0) ** 2).sum() / total if total else 0
-    p_value = stats.chi2.sf(statistic, entrants - 1)
+    all_tie = (ranks.nunique(axis=1) == 1).all()  # which scipy would divide by
+    p_value = 1.0 if all_tie else stats.friedmanchisquare(*ranks.to_numpy().T).pvalue
     quantile = stats.studentized_range.ppf(1 - ALPHA, entrants, np.inf)
     difference = quantile * np.sqrt(entrants * (entrants + 1) / (12 * datasets))
     groups: list[list[str]] = []

@@ -34,10 +34,8 @@ def time_charts(board: Leaderboard) -> Iterator[Chart]:
             title = f"Time saved against {metric} lost"
             caption = f"Both are relative to {sweep.baseline}. {spread}"
             yield Chart(f"sweep-{number}-tradeoff", title, caption, _tradeoff(sweep, colors))
-    scored = board.speedups.filter(regex="_lost$").notna().any(axis=1)
-    if tables := [
-        t for _, t in board.speedups[scored].groupby(["hardware", "problem", "baseline"])
-    ]:
+    scored = board.speedups[board.speedups.filter(regex="_lost$").notna().any(axis=1)]
+    if tables := [table for _, table in scored.groupby(["hardware", "problem", "baseline"])]:
         caption = "Paired by fold with the baseline, with 95% intervals. Lower right is better."
         yield Chart("speedup", "Speed-up against score lost", caption, _speedup(board, tables))
     if tables := [t for _, t in board.times.groupby("hardware") if len(t) > 1 and t.on_front.any()]:
@@ -152,7 +150,8 @@ def _entrant_points(axes: Axes, board: Leaderboard, table: pd.DataFrame, x: str,
     colors, texts = table.index.map(entrant_colors(board.entrants)), table.index.to_series()
     conditions = [count(table["datasets"].max(), "dataset"), table["hardware"].iloc[0]]
     if len(backbones := set(board.entrants.loc[table.index, "backbone"]) - {""}) == 1:
-        conditions.insert(1, f"backbone {(shared := backbones.pop())}")
+        shared = backbones.pop()  # which the title names, so that the labels need not
+        conditions.insert(1, f"backbone {shared}")
         texts = texts.str.replace(f" [{shared}]", "").str.replace(f"[{shared}, ", "[")
     _title(axes, "; ".join(conditions))
     unjoined = set(table.index)
@@ -160,9 +159,8 @@ def _entrant_points(axes: Axes, board: Leaderboard, table: pd.DataFrame, x: str,
         if len(on_curve := [name for name in sweep.curve.values if name in unjoined]) > 1:
             unjoined -= set(on_curve)
             look = {"color": colors[table.index.get_loc(on_curve[0])]}
-            texts[on_curve[1:]] = _curve(axes, sweep, table.loc[on_curve, [x, y]], x, y, look).text[
-                1:
-            ]
+            values = _curve(axes, sweep, table.loc[on_curve, [x, y]], x, y, look)["text"]
+            texts.update(values.iloc[1:])
     for entrant, size in table["datasets"][table["datasets"] < table["datasets"].max()].items():
         texts[entrant] += f" ({count(size, 'dataset')})"
     bars: dict = {"colors": list(colors), "linewidth": 0.8, "alpha": 0.4}
@@ -172,13 +170,8 @@ def _entrant_points(axes: Axes, board: Leaderboard, table: pd.DataFrame, x: str,
     axes.scatter(table[x], table[y], 18, list(colors), zorder=3)
     axes.margins(0.16)
     _log_x(axes)
-    labels = {
-        "x": table[x],
-        "y": table[y],
-        "color": colors,
-        "text": [wrapped(t, 22) for t in texts],
-    }
-    _label(axes, pd.DataFrame(labels))
+    texts = texts.map(lambda text: wrapped(text, 22))
+    _label(axes, pd.DataFrame({"x": table[x], "y": table[y], "color": colors, "text": texts}))
 
 
 def _log_x(axes: Axes) -> None:

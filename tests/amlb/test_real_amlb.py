@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from harness.harness_support import STABLE, results, run
-
-from tabpfn_ext.harness.builtin import register_frameworks
+from harness.test_builtin_frameworks import FRAMEWORKS
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("framework", [framework.name for framework in register_frameworks()])
+@pytest.mark.parametrize("framework", [framework.name for framework in FRAMEWORKS])
 def test_both_hosts_give_the_same_predictions(real_amlb, framework, suite, out, in_process):
     arguments = [framework, suite, "default", "-f", 0, 3, "-Xf.backbone=mini"]
     arguments += ["-Xf.n_neighbors=32"] if framework.startswith("LE-") else []

@@ -345,7 +345,7 @@ def test_the_baseline_has_the_entrants_backbone(rank):
         ({"baseline": "B"}, r"--baseline 'B' is none of: A \[mini\]; A \[v2\]"),
         ({"reference": "A"}, "--reference 'A' could be any of"),
         ({"frameworks": ["B"]}, "--framework 'B' is none of"),
-        ({"benchmarks": ["large"]}, "which name small"),
+        ({"benchmarks": ["large"]}, "Choose from: small"),
         ({"metric": "rmse"}, "hold no RMSE"),
         ({"metric": "roc"}, "hold no roc; choose from acc"),
     ],
