@@ -3,7 +3,9 @@
 Only a worker imports the module, so heavy imports happen inside the functions.
 """
 
+import io
 import pkgutil
+from contextlib import redirect_stdout
 from importlib import metadata
 from typing import Any
 
@@ -63,7 +65,8 @@ def _load(job: Job) -> Hardware:
 
     model = _build(job)
     try:
-        warm_up(model, job.is_regression)
+        with redirect_stdout(io.StringIO()):  # what it prints about a toy table is of no use
+            warm_up(model, job.is_regression)
     except ValueError as error:
         # The toy table may be too short for the params. An invalid param is a TypeError as well.
         if isinstance(error, TypeError):

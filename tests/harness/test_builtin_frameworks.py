@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from harness.harness_support import results, run
+from pretend_gpu import pretend_gpu
 from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -124,3 +125,12 @@ def test_the_runs_time_limit_is_used_and_recorded_unless_the_user_gave_one(own, 
     job = Job("Mine", backbone="mini", max_runtime_seconds=60)
     assert framework.prepare(job).columns.get("max_runtime_seconds") == recorded
     assert framework.build(replace(job, time_limit=54)).time_limit == used
+
+
+@pytest.mark.slow
+def test_on_a_gpu_the_peak_memory_is_the_devices():
+    framework = next(each for each in FRAMEWORKS if each.name == "Subsampled-TabPFN")
+    job = Job(framework.name, backbone="mini", device="cuda")
+    with pretend_gpu() as gpu:
+        hardware = framework.load(replace(job, **vars(framework.prepare(job))))
+        assert hardware.device == "cuda" and hardware.take_peak_mb() == gpu.peak / 2**20 > 0
