@@ -41,7 +41,7 @@ def _build(framework: Framework, job: Job) -> Any:
 
     files = {role: path for role, path in job.files.items() if role in ("backbone", "heads")}
     for role, path in files.items():
-        if file_sha256(Path(path)) != job.columns[f"{role}_sha256"]:
+        if path and file_sha256(Path(path)) != job.columns[f"{role}_sha256"]:
             raise ValueError(f"The {role} file {path} has changed since this run began.")
     seed = job.params.get("random_state", job.seed)
     # The run has its own progress bar.
@@ -63,12 +63,11 @@ def _follows_the_time_limit(estimator: Any) -> bool:
 def _prepare(framework: Framework, may_exit: bool, job: Job) -> Prepared:
     """Find the backbone and, if they are needed, its exit heads, which are trained on first use."""
     from tabpfn_ext.backbone.locate import resolve_backbone
-    from tabpfn_ext.early_exit.store import ensure_heads
+    from tabpfn_ext.early_exit.store import ensure_heads, heads_at_hand
 
     # Building comes first, so that a mistyped param does not wait for a download or for training.
     estimators = _our_estimators(_build(framework, job))
-    params = [each.get_params() for each in estimators]
-    exiting = [each for each in params if "heads" in each and each.get("early_exit", True)]
+    exiting = [each for each in estimators if each.exits_early]
     backbone = resolve_backbone(
         job.backbone, "regression" if job.is_regression else "classification"
     )
@@ -76,9 +75,12 @@ def _prepare(framework: Framework, may_exit: bool, job: Job) -> Prepared:
     files = {**own.files, "backbone": str(backbone.path)}
     columns = {**own.columns, "backbone": backbone.name, "backbone_sha256": backbone.sha256}
     if may_exit and exiting:
-        heads = ensure_heads(backbone.path, _device(job), exiting[0]["heads"])
-        files["heads"] = str(heads.path)
-        columns |= {"heads_sha256": heads.sha256, "heads_tasks": heads.tasks}
+        # Decided once, so that heads which are trained meanwhile do not change a run's model.
+        files["heads"] = ""
+        if exiting[0].trains_heads or heads_at_hand(exiting[0].heads, backbone):
+            heads = ensure_heads(backbone.path, _device(job), exiting[0].heads)
+            files["heads"] = str(heads.path)
+            columns |= {"heads_sha256": heads.sha256, "heads_tasks": heads.tasks}
     if job.max_runtime_seconds and any(map(_follows_the_time_limit, estimators)):
         columns["max_runtime_seconds"] = job.max_runtime_seconds  # since it changes the model
     return Prepared(files, columns)

@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from tabpfn_ext.datasets.user_files import read_table
     from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
     from tabpfn_ext.early_exit.rule import ExitRule, LayerAnswers
+    from tabpfn_ext.forest.estimators import ForestTabPFNClassifier, ForestTabPFNRegressor
     from tabpfn_ext.harness.hooks import hookimpl
-    from tabpfn_ext.localization.forest_tabpfn import ForestTabPFNClassifier, ForestTabPFNRegressor
     from tabpfn_ext.localization.le_tabpfn import LETabPFNClassifier, LETabPFNRegressor
+    from tabpfn_ext.localization.localized import LocalizedClassifier, LocalizedRegressor
     from tabpfn_ext.localization.selector import ContextSelector, Selection
     from tabpfn_ext.localization.subsampled import (
         SubsampledTabPFNClassifier,
@@ -28,6 +29,8 @@ __all__ = [
     "LETabPFNClassifier",
     "LETabPFNRegressor",
     "LayerAnswers",
+    "LocalizedClassifier",
+    "LocalizedRegressor",
     "Selection",
     "SubsampledTabPFNClassifier",
     "SubsampledTabPFNRegressor",
@@ -40,11 +43,13 @@ _MODULES = {
     "ContextSelector": "localization.selector",
     "EarlyExitTabPFNClassifier": "early_exit.classifier",
     "ExitRule": "early_exit.rule",
-    "ForestTabPFNClassifier": "localization.forest_tabpfn",
-    "ForestTabPFNRegressor": "localization.forest_tabpfn",
+    "ForestTabPFNClassifier": "forest.estimators",
+    "ForestTabPFNRegressor": "forest.estimators",
     "LETabPFNClassifier": "localization.le_tabpfn",
     "LETabPFNRegressor": "localization.le_tabpfn",
     "LayerAnswers": "early_exit.rule",
+    "LocalizedClassifier": "localization.localized",
+    "LocalizedRegressor": "localization.localized",
     "Selection": "localization.selector",
     "SubsampledTabPFNClassifier": "localization.subsampled",
     "SubsampledTabPFNRegressor": "localization.subsampled",

@@ -1,4 +1,4 @@
-"""Boosted-TabPFN's boosted trees alone, which show what TabPFN adds to them."""
+"""scikit-learn's boosted trees, cross-fitted: a baseline."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ..trees import tree_baseline
 
 
 def build(job: Job) -> Any:
-    from tabpfn_ext.localization.boosting import BoostedTreesClassifier, BoostedTreesRegressor
+    from tabpfn_ext.forest.baseline import BoostedTreesClassifier, BoostedTreesRegressor
 
     estimator = BoostedTreesRegressor if job.is_regression else BoostedTreesClassifier
     return estimator(**{"random_state": job.seed, **job.params})

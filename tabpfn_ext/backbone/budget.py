@@ -70,6 +70,7 @@ class Budget:
     network: Network
     half: int  # bytes
     host_half: int  # bytes, and never more than `half`
+    cache_bytes: int  # for local contexts that stay on the device
     halvings: int = 0  # how often memory has run out
 
     @classmethod
@@ -80,10 +81,12 @@ class Budget:
             device = int(memory_mb * 2**20)
         else:
             device = host if on_cpu else int(usable_memory(network) * DEFAULT_GPU_SHARE)
-        return cls(network, device // 2, (device if on_cpu else min(device, host)) // 2)
+        cache = usable_memory(network) // 2 if memory_mb is None else device // 2
+        return cls(network, device // 2, (device if on_cpu else min(device, host)) // 2, cache)
 
     def halved(self) -> "Budget":
-        return Budget(self.network, self.half // 2, self.host_half // 2, self.halvings + 1)
+        halves = self.half // 2, self.host_half // 2, self.cache_bytes // 2
+        return Budget(self.network, *halves, self.halvings + 1)
 
     def holds(self, shapes: Shapes) -> bool:
         """Whether these contexts can all stay on the device, or must run one after another."""

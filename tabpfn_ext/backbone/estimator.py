@@ -6,27 +6,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags, check_consistent_length
+from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tabpfn_ext.backbone.budget import Budget, halving_when_out_of_memory
 from tabpfn_ext.backbone.load import load_network
-from tabpfn_ext.backbone.locate import BackboneFile, find_again, resolve_backbone
+from tabpfn_ext.backbone.locate import find_again, resolve_backbone
 from tabpfn_ext.backbone.network import Network
 from tabpfn_ext.backbone.progress import Advance, progress_bar
 from tabpfn_ext.backbone.runtime import resolve_runtime
 from tabpfn_ext.tables.encoding import Table, as_table
+from tabpfn_ext.tables.examples import Examples
 from tabpfn_ext.tables.labels import class_weights, encode_labels
-from tabpfn_ext.tables.targets import TargetScale, checked_targets
+from tabpfn_ext.tables.targets import checked_targets
 
 MAX_ROWS = 10_000_000
-MAX_FEATURES = 500
 POSITIVE_INTEGER = Interval(Integral, 1, None, closed="left")
 
 RunDetails = dict[str, str | int | float | bool]
@@ -69,7 +70,17 @@ class LastPrediction:
 
 
 class BackboneEstimator(BaseEstimator):
-    """An estimator on a TabPFN backbone. Subclasses implement `_fit` and `_details`."""
+    """An estimator on a TabPFN backbone.
+
+    A method writes its own `fit`, inside `_fitting`, and `_predict` and `_details`. One of the
+    mixins below makes a classifier or a regressor of it.
+    """
+
+    max_features: ClassVar[int] = 500
+    trains_heads: ClassVar[bool] = True  # if it exits early, and the backbone has none yet
+    _task_name: Any  # like the next two, from the mixin
+    _encode_target: Callable[[Any], np.ndarray]
+    _weigh_classes: Callable[[np.ndarray], None]
 
     n_estimators: int
     backbone: Any
@@ -88,39 +99,10 @@ class BackboneEstimator(BaseEstimator):
         "class_weight": [dict, StrOptions({"balanced"}), None],
     }
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the estimator, forgetting any earlier table.
-
-        Parameters
-        ----------
-        X : DataFrame, array or list of shape (n_samples, n_features)
-            Numbers, categories, dates or text, with or without missing values.
-        y : array-like of shape (n_samples,)
-            The class labels, or a regressor's targets.
-
-        Returns
-        -------
-        self : object
-            The fitted estimator.
-        """
-        with self._fresh_fit():
-            self._validate_params()
-            table = as_table(X)
-            if len(table) > MAX_ROWS or table.shape[1] > MAX_FEATURES:
-                raise ValueError(
-                    f"The table has {len(table):,} rows and {table.shape[1]:,} features; "
-                    f"the limits are {MAX_ROWS:,} and {MAX_FEATURES}."
-                )
-            validate_data(self, table, skip_check_array=True)
-            labels = self._encode_target(y)
-            check_consistent_length(table, labels)
-            self.backbone_ = self._resolve_backbone()
-            self._transient = _Transient()
-            self._last_prediction = LastPrediction()
-            with torch.no_grad():
-                self._within_memory(self._fit, table, labels, _draw_seed(self.random_state))
-            self._fitted = True
-        return self
+    @property
+    def exits_early(self) -> bool:
+        """Whether it would use exit heads."""
+        return bool(getattr(self, "heads", None)) and getattr(self, "early_exit", True)
 
     def run_details(self) -> RunDetails:
         """Return what a result row records about the last fit and prediction."""
@@ -131,13 +113,8 @@ class BackboneEstimator(BaseEstimator):
     def _member_count(self) -> int:
         return self.n_estimators
 
-    def _encode_target(self, y: Any) -> np.ndarray:
-        raise NotImplementedError
-
-    def _resolve_backbone(self) -> BackboneFile:
-        return resolve_backbone(self.backbone)
-
-    def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
+    def _predict(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
+        """Return each row's probabilities, or its mean followed by its quantiles at `levels`."""
         raise NotImplementedError
 
     def _details(self) -> RunDetails:
@@ -165,21 +142,54 @@ class BackboneEstimator(BaseEstimator):
         return halving_when_out_of_memory(self._budget, attempt)
 
     @contextmanager
-    def _fresh_fit(self) -> Iterator[None]:
-        """Delete the attributes that the last fit added, and note those that this one adds."""
+    def _fitting(
+        self, X: Any, y: Any, groups: Any = None, *, drop_copies: bool = False
+    ) -> Iterator[tuple[Examples, int]]:
+        """Forget the last fit, check the input, and give the block the examples and the seed."""
         for name in self.__dict__.pop("_added_by_fit", ()):
             self.__dict__.pop(name, None)
         before = set(vars(self))
         try:
-            yield
+            self._validate_params()
+            examples = Examples.of(self._training_table(X), self._encode_target(y), groups)
+            examples = examples.without_copies() if drop_copies else examples
+            self._weigh_classes(examples.labels)
+            self.backbone_ = resolve_backbone(self.backbone, self._task_name)
+            self._transient, self._last_prediction = _Transient(), LastPrediction()
+            with torch.no_grad():
+                yield examples, _draw_seed(self.random_state)
+            self._fitted = True
         finally:
             self._added_by_fit = sorted(set(vars(self)) - before)
 
+    def _training_table(self, X: Any) -> Table:
+        table = as_table(X)
+        if len(table) > MAX_ROWS or table.shape[1] > self.max_features:
+            raise ValueError(
+                f"The table has {len(table):,} rows and {table.shape[1]:,} features; "
+                f"the limits are {MAX_ROWS:,} and {self.max_features:,}."
+            )
+        return validate_data(self, table, skip_check_array=True)
+
+    def _query_table(self, X: Any) -> Table:
+        """Find named columns by their names, in any order and among others."""
+        table, names = as_table(X), list(getattr(self, "feature_names_in_", ()))
+        if names and isinstance(table, pd.DataFrame):
+            if table.columns.tolist() == names:
+                return table
+            if set(names) <= set(table.columns):
+                table = table[names]
+        return validate_data(self, table, skip_check_array=True, reset=False)
+
+    def _answers(self, X: Any, levels: Any = ()) -> np.ndarray:
+        with self._predicting(X) as (table, advance):
+            return self._within_memory(self._predict, table, np.asarray(levels, float), advance)
+
     @contextmanager
     def _predicting(self, X: Any) -> Iterator[tuple[Table, Advance]]:
-        check_is_fitted(self)
-        table = as_table(X)
-        validate_data(self, table, skip_check_array=True, reset=False)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)  # for its message; the check itself is slow beside one row
+        table = self._query_table(X)
         with (
             self._transient.lock,
             torch.no_grad(),
@@ -212,10 +222,12 @@ class BackboneEstimator(BaseEstimator):
             self.device = "cpu"
 
 
-class BackboneClassifier(ClassifierMixin, BackboneEstimator):
-    """A classifier on a TabPFN backbone. Subclasses also implement `_predict_proba`."""
+class Classifier(ClassifierMixin):
+    """Makes a classifier of a `BackboneEstimator`."""
 
     class_weight: dict | str | None = None
+    _task_name = "classification"
+    _answers: Callable[..., np.ndarray]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each class.
@@ -230,8 +242,7 @@ class BackboneClassifier(ClassifierMixin, BackboneEstimator):
         probabilities : ndarray of shape (n_queries, n_classes)
             The columns follow `classes_`.
         """
-        with self._predicting(X) as (table, advance):
-            return self._weighted(self._within_memory(self._predict_proba, table, advance))
+        return self._weighted(self._answers(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the most probable class of each row of `X`."""
@@ -240,11 +251,10 @@ class BackboneClassifier(ClassifierMixin, BackboneEstimator):
 
     def _encode_target(self, y: Any) -> np.ndarray:
         self.classes_, labels = encode_labels(y)
-        self._class_weights = class_weights(self.class_weight, self.classes_, labels)
         return labels
 
-    def _predict_proba(self, table: Table, advance: Advance) -> np.ndarray:
-        raise NotImplementedError
+    def _weigh_classes(self, labels: np.ndarray) -> None:
+        self._class_weights = class_weights(self.class_weight, self.classes_, labels)
 
     def _weighted(self, probabilities: np.ndarray) -> np.ndarray:
         """Apply `class_weight` to probabilities (..., classes).
@@ -258,8 +268,11 @@ class BackboneClassifier(ClassifierMixin, BackboneEstimator):
         return weighted / weighted.sum(-1, keepdims=True)
 
 
-class BackboneRegressor(RegressorMixin, BackboneEstimator):
-    """A regressor on a TabPFN backbone. Subclasses see targets of about unit size."""
+class Regressor(RegressorMixin):
+    """Makes a regressor of a `BackboneEstimator`."""
+
+    _task_name = "regression"
+    _answers: Callable[..., np.ndarray]
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the mean of each row's predicted distribution.
@@ -273,14 +286,20 @@ class BackboneRegressor(RegressorMixin, BackboneEstimator):
         -------
         means : ndarray of shape (n_queries,)
         """
-        with self._predicting(X) as (table, advance):
-            means = self._within_memory(self._predict_means, table, advance)
-        return self._decode_target(means)
+        return self._answers(X)[:, 0]
+
+    def _encode_target(self, y: Any) -> np.ndarray:
+        return checked_targets(y)
+
+    def _weigh_classes(self, labels: np.ndarray) -> None:
+        """A regressor has none."""
+
+
+class QuantileRegressor(Regressor):
+    """Makes a regressor that also gives quantiles."""
 
     def predict_quantiles(self, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> np.ndarray:
         """Return quantiles of each row's predicted distribution.
-
-        Where several contexts answer a row, its distribution is the mixture of theirs.
 
         Parameters
         ----------
@@ -302,28 +321,8 @@ class BackboneRegressor(RegressorMixin, BackboneEstimator):
         levels = np.atleast_1d(np.asarray(quantiles, dtype=np.float64))
         if levels.ndim != 1 or not (len(levels) and ((levels > 0) & (levels < 1)).all()):
             raise ValueError(f"quantiles must be a list of numbers between 0 and 1: {quantiles!r}")
-        with self._predicting(X) as (table, advance):
-            scaled = self._within_memory(self._predict_summaries, table, levels, advance)
-        values = self._decode_target(scaled)
-        return values[:, 0], values[:, 1:]
-
-    def _encode_target(self, y: Any) -> np.ndarray:
-        targets = checked_targets(y)
-        self._target_scale = TargetScale.of(targets)
-        return self._target_scale.apply(targets)
-
-    def _decode_target(self, scaled: np.ndarray) -> np.ndarray:
-        return self._target_scale.restore(scaled)
-
-    def _resolve_backbone(self) -> BackboneFile:
-        return resolve_backbone(self.backbone, "regression")
-
-    def _predict_means(self, table: Table, advance: Advance) -> np.ndarray:
-        raise NotImplementedError
-
-    def _predict_summaries(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
-        """Each row's mean, followed by its quantiles."""
-        raise NotImplementedError
+        answers = self._answers(X, levels)
+        return answers[:, 0], answers[:, 1:]
 
 
 def _draw_seed(random_state: Any) -> int:

@@ -76,7 +76,7 @@ class Network:
             for key, tensor in tensors.items()
             if not key.startswith("blocks.")
         }
-        self.decoder = self.rowwise_decoder = Decoder(final_decoder(self._tensors), self.layers)
+        self.decoder = Decoder(final_decoder(self._tensors), self.layers)
         self.input_matrix = input_matrix(self._tensors)
         # A regressor's outputs are the buckets between these borders, on the standardised target.
         self.borders: Tensor | None = tensors.get("criterion.borders")

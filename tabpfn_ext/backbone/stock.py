@@ -1,6 +1,6 @@
 """The baseline: stock `tabpfn`, unmodified, on our choice of weights, device and precision."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,15 @@ from tabpfn import TabPFNClassifier, TabPFNRegressor
 
 from tabpfn_ext.backbone.estimator import (
     POSITIVE_INTEGER,
-    BackboneClassifier,
     BackboneEstimator,
-    BackboneRegressor,
+    Classifier,
+    QuantileRegressor,
     RunDetails,
 )
 from tabpfn_ext.backbone.progress import Advance
 from tabpfn_ext.tables.encoding import Table, TableCleaner, take_rows
 from tabpfn_ext.tables.labels import subsample
+from tabpfn_ext.tables.targets import TargetScale
 
 
 class _Stock(BackboneEstimator):
@@ -50,6 +51,11 @@ class _Stock(BackboneEstimator):
         self.precision = precision
         self.random_state = random_state
 
+    def fit(self, X: Any, y: Any) -> Self:
+        with self._fitting(X, y) as (examples, seed):
+            self._fit(examples.table, examples.labels, seed)
+        return self
+
     def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
         kept = subsample(labels, self.max_rows, seed)
         context = take_rows(table, kept)
@@ -76,21 +82,25 @@ class _Stock(BackboneEstimator):
         return {"context_rows": self.context_rows_}
 
 
-class StockTabPFNClassifier(_Stock, BackboneClassifier):
+class StockTabPFNClassifier(Classifier, _Stock):
     _tabpfn_class = TabPFNClassifier
 
-    def _predict_proba(self, table: Table, advance: Advance) -> np.ndarray:
+    def _predict(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
         return self.model_.predict_proba(self._frame(table)).astype(np.float64)
 
 
-class StockTabPFNRegressor(_Stock, BackboneRegressor):
+class StockTabPFNRegressor(QuantileRegressor, _Stock):
     _tabpfn_class = TabPFNRegressor
 
-    def _predict_means(self, table: Table, advance: Advance) -> np.ndarray:
-        return self.model_.predict(self._frame(table)).astype(np.float64)
+    def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
+        self._scale = TargetScale.of(labels)  # tabpfn's float32 cannot hold every target
+        super()._fit(table, self._scale.apply(labels), seed)
 
-    def _predict_summaries(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
-        found = self.model_.predict(
-            self._frame(table), output_type="main", quantiles=levels.tolist()
-        )
-        return np.column_stack([found["mean"], *found["quantiles"]]).astype(np.float64)
+    def _predict(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
+        frame = self._frame(table)
+        if len(levels):
+            found = self.model_.predict(frame, output_type="main", quantiles=levels.tolist())
+            scaled = np.column_stack([found["mean"], *found["quantiles"]])
+        else:
+            scaled = self.model_.predict(frame)[:, None]
+        return self._scale.restore(scaled.astype(np.float64))

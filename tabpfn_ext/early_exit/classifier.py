@@ -2,7 +2,7 @@
 
 import copy
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
@@ -10,7 +10,8 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from tabpfn_ext.backbone.decoder import Decoder
 from tabpfn_ext.backbone.estimator import (
     POSITIVE_INTEGER,
-    BackboneClassifier,
+    BackboneEstimator,
+    Classifier,
     RunDetails,
     device_cache,
 )
@@ -35,7 +36,7 @@ class _Rows(NamedTuple):
     held_out: np.ndarray  # for a rule that decides in `fit`
 
 
-class EarlyExitTabPFNClassifier(BackboneClassifier):
+class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
     """TabPFN, with its own preprocessing and ensemble, that runs only the layers it needs.
 
     Each layer has a decoder of its own, called an exit head. A rule reads their answers and says
@@ -111,7 +112,7 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
     """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **BackboneClassifier._parameter_constraints,
+        **BackboneEstimator._parameter_constraints,
         "threshold": [Interval(Real, 0, None, closed="left"), StrOptions({"auto"})],
         "min_layer": [POSITIVE_INTEGER],
         "rule": [ExitRule, None],
@@ -167,6 +168,12 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
         with self._predicting(X) as (table, advance):
             return self._weighted(self._within_memory(self._every_layer, table, own_heads, advance))
 
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the estimator on a table and its class labels, forgetting any earlier table."""
+        with self._fitting(X, y) as (examples, seed):
+            self._within_memory(self._fit, examples.table, examples.labels, seed)
+        return self
+
     def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
         # 1. Choose the rule, and the rows of the context. The rule may hold some out.
         self._rule = self._chosen_rule()
@@ -200,7 +207,7 @@ class EarlyExitTabPFNClassifier(BackboneClassifier):
         else:
             self._runner.run_to(self.depth_, final=True)
 
-    def _predict_proba(self, table: Table, advance: Advance) -> np.ndarray:
+    def _predict(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
         if self.depth_ == 0:
             found = Exit(0, np.tile(self._class_shares, (len(table), 1)))
         elif self._decides_in == "predict":  # layer by layer, until the rule says stop

@@ -46,6 +46,12 @@ def find_heads(heads: Any, backbone: BackboneFile, runtime: Runtime) -> Heads:
     return _load(_heads_path(heads, backbone, runtime), backbone)
 
 
+def heads_at_hand(heads: Any, backbone: BackboneFile) -> Heads | None:
+    """Like `find_heads`, but with None for heads that would have to be trained first."""
+    path = heads and _existing_path(heads, backbone)
+    return _load(path, backbone) if path else None
+
+
 def cached_heads_path(backbone: BackboneFile) -> Path:
     return cache_folder() / "heads" / f"{backbone.sha256}.safetensors"
 
@@ -73,6 +79,13 @@ def train_to_file(
 
 
 def _heads_path(heads: Any, backbone: BackboneFile, runtime: Runtime) -> Path:
+    if path := _existing_path(heads, backbone):
+        return path
+    train_to_file(cached_heads_path(backbone), backbone, runtime, QUICK, overwrite=False)
+    return cached_heads_path(backbone)
+
+
+def _existing_path(heads: Any, backbone: BackboneFile) -> Path | None:
     if heads != "auto":
         if not isinstance(heads, str | Path) or not Path(heads).expanduser().is_file():
             raise ValueError(f"heads must be 'auto' or the path of a file, not {heads!r}.")
@@ -82,9 +95,7 @@ def _heads_path(heads: Any, backbone: BackboneFile, runtime: Runtime) -> Path:
             raise DamagedHeadsError(f"{MINI_HEADS} is damaged. Install amlb-tabpfn again.")
         return MINI_HEADS
     path = cached_heads_path(backbone)
-    if not _is_usable(path, backbone):
-        train_to_file(path, backbone, runtime, QUICK, overwrite=False)
-    return path
+    return path if _is_usable(path, backbone) else None
 
 
 def _is_usable(path: Path, backbone: BackboneFile) -> bool:

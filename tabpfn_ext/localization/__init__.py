@@ -1,1 +1,1 @@
-"""LE-TabPFN: embedding, neighbour search, local contexts and the classifiers."""
+"""LE-TabPFN: each query is predicted from its neighbours in TabPFN's own embedding."""

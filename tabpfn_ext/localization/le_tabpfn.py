@@ -1,44 +1,135 @@
-"""LE-TabPFN's estimators. The paper's four steps are in `selectors/nearest.py`."""
+"""LE-TabPFN: embed the rows, retrieve each query's nearest, and predict it from those alone."""
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from tabpfn_ext.backbone.engine import Contexts
-from tabpfn_ext.backbone.estimator import POSITIVE_INTEGER, RunDetails, device_cache
-from tabpfn_ext.backbone.progress import progress_bar
+from tabpfn_ext.backbone.docstrings import with_shared_docs
+from tabpfn_ext.backbone.estimator import (
+    POSITIVE_INTEGER,
+    BackboneEstimator,
+    Classifier,
+    QuantileRegressor,
+    RunDetails,
+    device_cache,
+)
+from tabpfn_ext.backbone.progress import Advance
+from tabpfn_ext.contexts.classes import Classes
+from tabpfn_ext.contexts.quantities import Quantities
+from tabpfn_ext.contexts.routing import Routing
+from tabpfn_ext.contexts.runner import ContextRunner, Runner
+from tabpfn_ext.contexts.task import Task
+from tabpfn_ext.contexts.training import TablePreparer
 from tabpfn_ext.early_exit.store import find_heads
 from tabpfn_ext.localization.context_size import SIZES, choose_context_size
-from tabpfn_ext.localization.docstrings import with_shared_docs
 from tabpfn_ext.localization.embedding import MAX_DIMENSIONS, RAW_FEATURES, Embedding
-from tabpfn_ext.localization.estimator import LocalClassifier, LocalEstimator, LocalRegressor
-from tabpfn_ext.localization.relevance import column_relevance, most_relevant, useful_column_count
-from tabpfn_ext.localization.search import Neighbors, nearest
-from tabpfn_ext.localization.selector import ContextSelector
+from tabpfn_ext.localization.exits import exit_by_purity
+from tabpfn_ext.localization.search import nearest, without_own_rows
+from tabpfn_ext.localization.selector import ContextSelector, Rows, TrainingRows
 from tabpfn_ext.localization.selectors.nearest import NearestRows
 from tabpfn_ext.localization.selectors.random_rows import RandomRows
 from tabpfn_ext.localization.selectors.shared import SharedNeighborhoods
+from tabpfn_ext.tables.encoding import Table
+
+SELECTORS: dict[str, Callable[[], ContextSelector]] = {
+    "per_query": NearestRows,
+    "remote": partial(NearestRows, farthest=True),
+    "shared": SharedNeighborhoods,
+}
 
 
-class _LETabPFN(LocalEstimator):
+class Localization(BackboneEstimator):
+    """The paper's method, for either task."""
+
     n_neighbors: int | str
     readout_layer: int | str
     contexts: str | ContextSelector
+    early_exit: bool = False
+    heads: Any
+    _task_type: type[Task]
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LocalEstimator._parameter_constraints,
+        **BackboneEstimator._parameter_constraints,
         "n_neighbors": [POSITIVE_INTEGER, StrOptions({"auto"})],
         "readout_layer": [
             Interval(Integral, RAW_FEATURES, None, closed="left"),
             StrOptions({"auto", "last"}),
         ],
-        "contexts": [StrOptions({"per_query", "shared", "remote"}), ContextSelector],
+        "contexts": [StrOptions(set(SELECTORS)), ContextSelector],
         "early_exit": ["boolean"],
     }
+
+    @with_shared_docs
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """{fit}"""
+        with self._fitting(X, y, groups, drop_copies=True) as (examples, seed):
+            self._preparer = TablePreparer()
+            self._training = self._preparer.fit(examples, self._task_type, seed).thinned()
+            if self.early_exit:
+                self._heads = find_heads(self.heads, self.backbone_, self._network.runtime)
+            self._within_memory(self._fit_retrieval)
+        return self
+
+    def _fit_retrieval(self) -> None:
+        training, network, budget = self._training, self._network, self._budget
+        rows, labels = len(training.features), training.task.labels
+        size = min(rows, SIZES[-1] if self.n_neighbors == "auto" else int(self.n_neighbors))
+        self.selector_ = self._new_selector(is_long=size < rows)
+        self.localized_ = not isinstance(self.selector_, RandomRows)
+
+        # 1. Embed every training row against one fixed random context, once they are needed.
+        columns, usual_layer = self.selector_._space(training, network)
+        self._embedding = Embedding(training, columns, self._layer(usual_layer), network)
+        points = partial(self._embedding.training_points, budget, self.progress)
+
+        if self.n_neighbors == "auto" and size < rows:
+            size = choose_context_size(training, points(), columns, self._new_runner(), budget)
+        self.context_rows_ = size
+        self.selector_.fit(
+            TrainingRows(training.features, budget, points, labels, size, training.seed)
+        )
+        if not self.localized_:  # there is one context: run it now, as tabpfn's cache does
+            row = training.features[:1]
+            self._runner.predict(self.selector_.select(self._embedded(row)), row)
+
+    def _predict(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
+        results, layers, lengths = [], 0.0, 0.0
+        for features in self._preparer.in_chunks(table, self._budget, self._load(len(levels))):
+            queries = self._embedded(features)  # 2. embed the queries against the same context
+            selection = self.selector_.select(queries)  # 3. retrieve their nearest rows
+            answers = self._runner.predict(selection, features, levels, advance)  # 4. predict
+            results.append(answers.mean(self._training))
+            layers += answers.routing.mean(answers.depths).sum()
+            lengths += answers.routing.mean(answers.routing.lengths).sum()
+        self._last_prediction.exit_layer = round(layers / len(table), 9)
+        self._last_prediction.context_rows = round(lengths / len(table), 9)
+        return self._training.task.restored(np.concatenate(results))
+
+    @with_shared_docs
+    def context_weights(self, X: Any) -> sparse.csr_array:
+        """{context_weights}"""
+        parts = []
+        with self._predicting(X) as (table, _):
+            for features in self._preparer.in_chunks(table, self._budget, self._load(0)):
+                selection = self.selector_.select(self._embedded(features))
+                routing = Routing.of(selection, len(features), self._training, self.n_estimators)
+                parts.append(routing.row_weights(self._training))
+        return sparse.csr_array(sparse.vstack(parts))
+
+    @with_shared_docs
+    def prepared_features(self, X: Any = None) -> np.ndarray:
+        """{prepared_features}"""
+        check_is_fitted(self)
+        if X is None:
+            return self._training.features[self._training.in_users_order()]
+        return self._preparer.transform(self._query_table(X))
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = False
@@ -65,131 +156,73 @@ class _LETabPFN(LocalEstimator):
             Positions in the training table.
         """
         check_is_fitted(self)
-        most = len(self._labels) - (X is None)
+        most = len(self._training.features) - (X is None)
         count = min(self.context_rows_, most) if n_neighbors is None else n_neighbors
         if not isinstance(count, Integral) or not 1 <= int(count) <= most:
             raise ValueError(f"n_neighbors must be a whole number from 1 to {most}, not {count!r}.")
-        if X is None:
-            with self._transient.lock:
-                found = self._neighbors_of_training_rows(count)
-        else:
-            with self._predicting(X) as (table, _):
-                parts = [self._neighbors(rows.embedding, count) for rows in self._chunks(table, 1)]
-            found = Neighbors(*map(np.concatenate, zip(*parts, strict=True)))
-        positions = self._order[found.rows]
+        with self._transient.lock:
+            points = self._embedding.training_points(self._budget, self.progress)
+            search = partial(nearest, budget=self._budget, farthest=self.contexts == "remote")
+            if X is None:
+                own_rows = self._training.in_users_order()
+                found = without_own_rows(search(points, points[own_rows], count + 1), own_rows)
+            else:
+                found = search(points, self._embedded(self.prepared_features(X)).embedding, count)
+        positions = self._training.source_rows[found.rows]
         return (found.distances, positions) if return_distance else positions
 
-    def _fit_selector(self) -> ContextSelector:
-        rows, layer = len(self._labels), self._readout_layer()
-        size = SIZES[-1] if self.n_neighbors == "auto" else int(self.n_neighbors)
-        self.context_rows_ = min(size, rows)
-        self.localized_ = size < rows or isinstance(self.contexts, ContextSelector)
-        columns = self._columns_in_use()
-        self._embedding = Embedding(
-            self._features, self._labels, columns, layer, self._network, self._seed
-        )
-        if self.n_neighbors == "auto" and size < rows:
-            # Chosen at full depth, so that an early exit changes nothing but the depth.
-            training, predictor = self._training_rows(size), self._new_predictor(heads=None)
-            self.context_rows_ = choose_context_size(training, columns, predictor)
-
-        selector: ContextSelector
+    def _new_selector(self, is_long: bool) -> ContextSelector:
         if isinstance(self.contexts, ContextSelector):
-            selector = copy.deepcopy(self.contexts)
-        elif not self.localized_:
-            selector = RandomRows()  # all of them
-        elif self.contexts == "shared":
-            selector = SharedNeighborhoods(columns)
-        else:
-            selector = NearestRows(farthest=self.contexts == "remote")
-        selector.fit(self._training_rows(self.context_rows_))
-        if not self.localized_:
-            self._run_only_context(selector)
-        return selector
+            return copy.deepcopy(self.contexts)
+        return SELECTORS[self.contexts]() if is_long else RandomRows()
 
-    def _columns_in_use(self) -> np.ndarray:
-        """Choosing among columns is no part of the paper's method, only of our shared variant."""
-        if self.contexts != "shared" or not self.localized_:
-            return np.ones(self._features.shape[1], dtype=bool)
-        relevance = column_relevance(self._features, self._labels, self._seed)
-        return most_relevant(relevance, useful_column_count(relevance, self._network))
-
-    def _readout_layer(self) -> int:
+    def _layer(self, usual: int) -> int:
         depth = self._network.depth
-        if self.readout_layer == "auto" and self.contexts == "shared":
-            return depth // 2  # later layers keep little but the predicted class
-        if self.readout_layer in ("auto", "last"):
-            return depth
-        if int(self.readout_layer) > depth:
-            raise ValueError(
-                f"readout_layer is {self.readout_layer}, but there are {depth} layers."
-            )
-        return int(self.readout_layer)
+        layer = int({"auto": usual, "last": depth}.get(str(self.readout_layer), self.readout_layer))
+        if layer > depth:
+            raise ValueError(f"readout_layer is {layer}, but there are {depth} layers.")
+        return layer
 
-    def _embed(self, features: np.ndarray) -> np.ndarray:
-        """Embed some queries, or the training rows, whose points are computed once and kept."""
-        embedding, context = self._embedding, self._embedding_context
-        if features is not self._features:
-            return embedding.embed(features, context, self._budget)
-        if embedding.training_points is None:
-            with progress_bar(self.progress, "Embedding", len(features)) as advance:
-                embedding.training_points = embedding.embed(
-                    features, context, self._budget, advance
-                )
-        return embedding.training_points
+    def _embedded(self, features: np.ndarray) -> Rows:
+        budget = self._budget
+        return Rows(features, budget, partial(self._embedding.transform, features, budget))
+
+    def _load(self, quantiles: int) -> int:
+        """What each query holds on its way, counted in columns of a table."""
+        answers = (self._training.task.width + quantiles) * max(4, self.n_estimators)
+        own_context = 0 if self.selector_.reuses_contexts else self.context_rows_
+        return answers + own_context + MAX_DIMENSIONS // 8
 
     @device_cache
-    def _embedding_context(self) -> Contexts:
-        return self._embedding.context(self._network)
+    def _runner(self) -> Runner:
+        return self._new_runner(self.selector_.reuses_contexts, self.early_exit)
 
-    def _neighbors(self, points: np.ndarray, count: int) -> Neighbors:
-        farthest = self.contexts == "remote"
-        return nearest(self._embed(self._features), points, count, self._budget, farthest)
-
-    def _neighbors_of_training_rows(self, count: int) -> Neighbors:
-        own_row = self._order.argsort()
-        found = self._neighbors(self._embed(self._features)[own_row], count + 1)
-        # A row is dropped from its own list. Among copies it may be absent; then the last one goes.
-        others = (found.rows == own_row[:, None]).argsort(axis=1, kind="stable")[:, :count]
-        return Neighbors(*(np.take_along_axis(part, others, axis=1) for part in found))
-
-    def _query_load(self) -> int:
-        if not self.localized_:
-            return 0
-        is_shared = isinstance(self.selector_, SharedNeighborhoods)
-        return MAX_DIMENSIONS // 8 + (0 if is_shared else self.context_rows_ // 2)
+    def _new_runner(self, keep: bool = False, exits: bool = False) -> Runner:
+        rows, depth = len(self._training.features), self._network.depth
+        early_exit = exit_by_purity(self._heads, rows, depth) if exits else None
+        return ContextRunner(self._training, self.n_estimators, self._budget, keep, early_exit)
 
     def _details(self) -> RunDetails:
         last = self._last_prediction
         details: RunDetails = {"context_rows": self.context_rows_, "localized": self.localized_}
         if isinstance(self.contexts, ContextSelector) and last.context_rows is not None:
             # Only its selections tell what a selector of the user's does.
-            is_local = last.context_rows < len(self._labels)
+            is_local = last.context_rows < len(self._training.features)
             details = {"context_rows": round(last.context_rows), "localized": is_local}
-        if self._heads and last.exit_layer is not None:
+        if self.early_exit and last.exit_layer is not None:
             details["exit_layer"] = last.exit_layer
         return details
 
 
 @with_shared_docs
-class LETabPFNClassifier(_LETabPFN, LocalClassifier):
+class LETabPFNClassifier(Classifier, Localization):
     """TabPFN on local contexts, for tables of any length.
 
     Each query is predicted from its nearest training rows in TabPFN's own embedding [1]_.
 
     Parameters
     ----------
-    n_neighbors : int or "auto", default=1024
-        Rows in a context. `"auto"` picks 64 to 1,024 from held-out training rows. A training
-        set that is no larger is one context for all queries.
-    readout_layer : int, "last" or "auto", default="auto"
-        Where rows are embedded: -1 is the standardised features, 0 the input embedding, and
-        1 to 12 a layer's output. `"auto"` is the last layer, as in the paper, or the middle one
-        for shared contexts.
-    contexts : {"per_query", "shared", "remote"} or ContextSelector, default="per_query"
-        `"per_query"` is the paper's method, and `"remote"` its control: the farthest rows.
-        `"shared"` is our faster variant: it fixes overlapping neighbourhoods in `fit`, on the
-        columns that matter, and averages a query's nearest four.
+    {localized parameters}
     early_exit : bool, default=False
         Whether nearly pure contexts stop before the last layer.
     n_estimators : int, default=1
@@ -203,10 +236,7 @@ class LETabPFNClassifier(_LETabPFN, LocalClassifier):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The class labels, sorted.
-    context_rows_ : int
-        The rows in a context.
-    localized_ : bool
-        False if the whole training set is the only context.
+    {localized attributes}
     {fitted attributes}
 
     See Also
@@ -226,6 +256,8 @@ class LETabPFNClassifier(_LETabPFN, LocalClassifier):
     >>> model.predict(X[[0, -10]])
     array([0, 2])
     """
+
+    _task_type = Classes
 
     def __init__(
         self,
@@ -258,37 +290,23 @@ class LETabPFNClassifier(_LETabPFN, LocalClassifier):
         self.memory_mb = memory_mb
         self.progress = progress
 
-    def _fit_selector(self) -> ContextSelector:
-        if self.early_exit:
-            self._heads = find_heads(self.heads, self.backbone_, self._network.runtime)
-        return super()._fit_selector()
-
 
 @with_shared_docs
-class LETabPFNRegressor(_LETabPFN, LocalRegressor):
+class LETabPFNRegressor(QuantileRegressor, Localization):
     """TabPFN's regressor on local contexts, for tables of any length.
 
     It carries the method of [1]_ over to regression. Each context scales its own targets.
 
     Parameters
     ----------
-    n_neighbors : int or "auto", default=1024
-        Rows in a context. `"auto"` picks 64 to 1,024 from held-out training rows. A training
-        set that is no larger is one context for all queries.
-    readout_layer : int, "last" or "auto", default="auto"
-        Where rows are embedded, as in `LETabPFNClassifier`.
-    contexts : {"per_query", "shared", "remote"} or ContextSelector, default="per_query"
-        How contexts are chosen, as in `LETabPFNClassifier`.
+    {localized parameters}
     n_estimators : int, default=1
         Ensemble members, which differ in the order of columns and category codes.
     {runtime parameters}
 
     Attributes
     ----------
-    context_rows_ : int
-        The rows in a context.
-    localized_ : bool
-        False if the whole training set is the only context.
+    {localized attributes}
     {fitted attributes}
 
     References
@@ -304,6 +322,8 @@ class LETabPFNRegressor(_LETabPFN, LocalRegressor):
     >>> model.predict_quantiles(X[:3], [0.05, 0.95]).shape
     (3, 2)
     """
+
+    _task_type = Quantities
 
     def __init__(
         self,

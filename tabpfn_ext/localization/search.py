@@ -81,6 +81,12 @@ def nearest(
     return Neighbors(distances.cpu().numpy(), rows.cpu().numpy())
 
 
+def without_own_rows(found: Neighbors, own_rows: np.ndarray) -> Neighbors:
+    """Drop each query's own row. Among equal rows it may be absent; then the last one goes."""
+    others = (found.rows == own_rows[:, None]).argsort(axis=1, kind="stable")[:, :-1]
+    return Neighbors(*(np.take_along_axis(part, others, axis=1) for part in found))
+
+
 def _float64_on(device: torch.device, points: np.ndarray | Tensor) -> Tensor:
     # Moved before it is widened, so that half the bytes travel.
     return torch.as_tensor(points).to(device).double()

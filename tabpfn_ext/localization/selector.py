@@ -1,39 +1,19 @@
 """The seam for choosing contexts: which training rows answer a query, and with what weights."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tabpfn_ext.contexts.selection import Selection
+
 if TYPE_CHECKING:
     from tabpfn_ext.backbone.budget import Budget
-
-
-class Selection(NamedTuple):
-    """The contexts for some queries. `Selection(neighbors)` gives query i the rows `neighbors[i]`.
-
-    Attributes
-    ----------
-    contexts : array of shape (n_contexts, n_rows), or a list of arrays of any lengths
-        Each context's rows, as positions in the `TrainingRows`.
-    routes : array of shape (n_queries, n_routes), optional
-        The contexts that answer each query. By default, context i answers query i.
-    weights : array of shape (n_queries, n_routes), optional
-        What each route's answer counts; equal by default. A route of weight 0 costs nothing.
-    columns : boolean array of shape (n_contexts, n_columns) or (n_columns,), optional
-        The columns of `features` that each context shows the backbone. By default, all.
-    members : array of shape (n_contexts,), optional
-        The one ensemble member that reads each context. By default, every member reads it.
-    """
-
-    contexts: np.ndarray | Sequence[np.ndarray]
-    routes: np.ndarray | None = None
-    weights: np.ndarray | None = None
-    columns: np.ndarray | None = None
-    members: np.ndarray | None = None
+    from tabpfn_ext.backbone.network import Network
+    from tabpfn_ext.contexts.training import Training
 
 
 @dataclass
@@ -53,11 +33,11 @@ class Rows:
 
     features: np.ndarray
     budget: "Budget"
-    _embed: Callable[[np.ndarray], np.ndarray]
+    _embed: Callable[[], np.ndarray]
 
     @cached_property
     def embedding(self) -> np.ndarray:
-        return self._embed(self.features)
+        return self._embed()
 
 
 @dataclass
@@ -117,6 +97,10 @@ class ContextSelector(ABC):
     @abstractmethod
     def select(self, queries: Rows) -> Selection:
         """Say which contexts answer each of these queries."""
+
+    def _space(self, training: "Training", network: "Network") -> tuple[np.ndarray, int]:
+        """Mark the columns to embed, and name the layer for `readout_layer="auto"`."""
+        return np.ones(training.features.shape[1], dtype=bool), network.depth
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

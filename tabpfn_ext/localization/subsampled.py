@@ -2,31 +2,41 @@
 
 from typing import Any, ClassVar
 
-from tabpfn_ext.backbone.estimator import POSITIVE_INTEGER
-from tabpfn_ext.localization.docstrings import with_shared_docs
-from tabpfn_ext.localization.estimator import LocalClassifier, LocalEstimator, LocalRegressor
-from tabpfn_ext.localization.selector import ContextSelector
+from tabpfn_ext.backbone.docstrings import with_shared_docs
+from tabpfn_ext.backbone.estimator import (
+    POSITIVE_INTEGER,
+    Classifier,
+    QuantileRegressor,
+    RunDetails,
+)
+from tabpfn_ext.contexts.classes import Classes
+from tabpfn_ext.contexts.quantities import Quantities
+from tabpfn_ext.localization.le_tabpfn import Localization
 from tabpfn_ext.localization.selectors.random_rows import RandomRows
 
 
-class _Subsampled(LocalEstimator):
+class _Subsampled(Localization):
+    """LE-TabPFN without its retrieval."""
+
     n_rows: int
+    readout_layer = "auto"
+    contexts = RandomRows()
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
-        **LocalEstimator._parameter_constraints,
+        **Localization._parameter_constraints,
         "n_rows": [POSITIVE_INTEGER],
     }
 
-    def _fit_selector(self) -> ContextSelector:
-        self.context_rows_ = min(self.n_rows, len(self._labels))
-        selector = RandomRows()
-        selector.fit(self._training_rows(self.context_rows_))
-        self._run_only_context(selector)
-        return selector
+    @property
+    def n_neighbors(self) -> int:  # type: ignore[override]
+        return self.n_rows
+
+    def _details(self) -> RunDetails:
+        return {"context_rows": self.context_rows_}
 
 
 @with_shared_docs
-class SubsampledTabPFNClassifier(_Subsampled, LocalClassifier):
+class SubsampledTabPFNClassifier(Classifier, _Subsampled):
     """TabPFN with one random context for all queries.
 
     It prepares columns as `LETabPFNClassifier` does, so the two differ only in their contexts.
@@ -61,6 +71,8 @@ class SubsampledTabPFNClassifier(_Subsampled, LocalClassifier):
     array([0, 2])
     """
 
+    _task_type = Classes
+
     def __init__(
         self,
         n_rows: int = 1024,
@@ -86,7 +98,7 @@ class SubsampledTabPFNClassifier(_Subsampled, LocalClassifier):
 
 
 @with_shared_docs
-class SubsampledTabPFNRegressor(_Subsampled, LocalRegressor):
+class SubsampledTabPFNRegressor(QuantileRegressor, _Subsampled):
     """TabPFN's regressor with one random context for all queries.
 
     Parameters
@@ -116,6 +128,8 @@ class SubsampledTabPFNRegressor(_Subsampled, LocalRegressor):
     >>> model.predict_quantiles(X[:3], [0.05, 0.95]).shape
     (3, 2)
     """
+
+    _task_type = Quantities
 
     def __init__(
         self,

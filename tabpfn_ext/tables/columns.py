@@ -1,13 +1,16 @@
-"""A column as the models take it, and how dates, text and many levels become several."""
+"""A column as the models take it, and how text and many levels become several."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn import config_context
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.utils.extmath import randomized_svd
 
 COMPONENTS = 8  # the columns that stand for a text, or for one of many levels
 MAX_LEVELS_AS_CODES = 40
+MOST_TEXTS = 3_000  # distinct ones, from which the components are found
 
 
 class Column(NamedTuple):
@@ -28,21 +31,9 @@ class Column(NamedTuple):
         return np.where(codes >= 0, codes, np.where(pd.isna(self.values), np.nan, unknown))
 
 
-class DateFields:
-    """Seconds since the first training date, and the calendar fields that vary in training."""
-
-    def __init__(self, dates: np.ndarray) -> None:
-        from skrub import DatetimeEncoder
-
-        self._origin = np.nanmin(dates)
-        self._calendar = DatetimeEncoder(add_weekday=True, add_total_seconds=False)
-        fields = self._calendar.fit_transform(pd.Series(dates, name="date"))
-        self._varying = (fields.nunique() > 1).to_numpy()
-
-    def __call__(self, dates: np.ndarray) -> list[Column]:
-        fields = self._calendar.transform(pd.Series(dates, name="date"))
-        varying = fields.to_numpy(np.float64, na_value=np.nan).T[self._varying]
-        return [Column((dates - self._origin) / np.timedelta64(1, "s")), *map(Column, varying)]
+def has_many_levels(values: np.ndarray) -> bool:
+    repeating = np.bincount(pd.factorize(values)[0] + 1)[1:] > 1
+    return int(repeating.sum()) > MAX_LEVELS_AS_CODES
 
 
 class LevelVectors:
@@ -56,11 +47,6 @@ class LevelVectors:
         vectors = np.random.RandomState(0).normal(size=(len(self._levels), COMPONENTS))
         self._vectors = np.vstack([vectors, np.zeros(COMPONENTS)])  # last: unknown or missing
 
-    @staticmethod
-    def suit(values: np.ndarray) -> bool:
-        repeating = np.bincount(pd.factorize(values)[0] + 1)[1:] > 1
-        return int(repeating.sum()) > MAX_LEVELS_AS_CODES
-
     def __call__(self, values: np.ndarray) -> list[Column]:
         category = Column(values, nominal=True)
         codes = np.nan_to_num(category.codes(self._levels, unknown=-1), nan=-1).astype(int)
@@ -71,17 +57,30 @@ class TextComponents:
     """The leading components of the texts' character n-grams."""
 
     def __init__(self, texts: np.ndarray) -> None:
-        from skrub import StringEncoder
-
-        self._encoder = StringEncoder(n_components=COMPONENTS, random_state=0)
-        with config_context(transform_output="default"):  # its steps pass on sparse matrices
-            self._encoder.fit(_as_series(texts))
+        counts = pd.Series(texts, dtype=object).value_counts()[:MOST_TEXTS]
+        self._ngrams = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4))
+        with config_context(transform_output="default"):  # it passes on sparse matrices
+            ngrams = self._ngrams.fit_transform(counts.index)
+        as_in_the_rows = ngrams.multiply(np.sqrt(counts.to_numpy())[:, None]).tocsr()
+        self._axes = randomized_svd(as_in_the_rows, COMPONENTS, n_iter=3, random_state=0)[2].T
+        self._known = dict(zip(counts.index, ngrams @ self._axes, strict=True))
 
     def __call__(self, texts: np.ndarray) -> list[Column]:
-        with config_context(transform_output="default"):
-            components = self._encoder.transform(_as_series(texts)).to_numpy(np.float64)
-        return list(map(Column, np.where(pd.isna(texts), np.nan, components.T)))
+        codes, distinct = pd.factorize(texts)
+        found = {}
+        if new := [text for text in distinct if text not in self._known]:
+            with config_context(transform_output="default"):
+                found = dict(zip(new, self._ngrams.transform(new) @ self._axes, strict=True))
+        components = [found[text] if text in found else self._known[text] for text in distinct]
+        missing = np.full(self._axes.shape[1], np.nan)  # last, for the code -1
+        return list(map(Column, np.array([*components, missing])[codes].T))
 
 
-def _as_series(texts: np.ndarray) -> pd.Series:
-    return pd.Series(texts, dtype=object, name="text").fillna("")
+class SpelledLevels(TextComponents):
+    """A category of many levels, and beside it the components of their names.
+
+    So a rare job title borrows from those that are spelled like it.
+    """
+
+    def __call__(self, texts: np.ndarray) -> list[Column]:
+        return [Column(texts, nominal=True), *super().__call__(texts)]

@@ -1,16 +1,26 @@
 """From any table to one of floats and categories, and on to a float array."""
 
-from typing import Any, Self, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_array
 
-from tabpfn_ext.tables.columns import Column, DateFields, LevelVectors, TextComponents
+from tabpfn_ext.tables.calendar import DateFields
+from tabpfn_ext.tables.columns import (
+    Column,
+    LevelVectors,
+    SpelledLevels,
+    TextComponents,
+    has_many_levels,
+)
 from tabpfn_ext.tables.typer import Categories, ColumnType, Dates, FreeText, fit_types
 
 Table: TypeAlias = pd.DataFrame | np.ndarray
+# What stands beside the codes of a category of many levels: `LevelVectors`, or `SpelledLevels`.
+LevelExtras: TypeAlias = Literal["vectors", "spelling", None]
 
 LARGEST_VALUE = float(np.finfo(np.float32).max)
 
@@ -19,6 +29,8 @@ def as_table(data: Any) -> Table:
     """Check that `data` is a dense, non-empty table, without converting its values."""
     if not isinstance(data, pd.DataFrame | np.ndarray) and hasattr(data, "to_pandas"):
         data = data.to_pandas()
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        data = pd.DataFrame(list(data))
     if isinstance(data, pd.DataFrame):
         if data.empty:
             raise ValueError(f"The table has shape {data.shape}; it needs a row and a column.")
@@ -33,26 +45,37 @@ def take_rows(table: Table, rows: slice | np.ndarray) -> Table:
 
 
 class TableCleaner:
-    """Reads every column as numbers or categories, and drops those that are empty in training."""
+    """Reads every column as numbers or categories, and drops those that are empty in training.
 
-    def __init__(self, table: Table, level_vectors: bool = True) -> None:
+    `targets` (rows, outputs), if given, decide which calendar fields a date gets.
+    """
+
+    def __init__(
+        self, table: Table, levels: LevelExtras = "vectors", targets: np.ndarray | None = None
+    ) -> None:
         columns = _columns(table)
         self._types: dict[int, ColumnType] = {}
-        self._expanders: dict[int, DateFields | LevelVectors | TextComponents] = {}
+        self._expanders: dict[int, Callable[[np.ndarray], list[Column]]] = {}
         for at, (column, kind) in enumerate(zip(columns, fit_types(columns), strict=True)):
             values = kind.convert(column)
             if pd.isna(values).all():
                 continue
             self._types[at] = kind
             if isinstance(kind, Dates):
-                self._expanders[at] = DateFields(values)
+                self._expanders[at] = DateFields(values, targets)
+            elif levels == "spelling" and values.dtype == object and has_many_levels(values):
+                self._expanders[at] = SpelledLevels(values)
             elif isinstance(kind, FreeText):
                 self._expanders[at] = TextComponents(values)
-            elif level_vectors and isinstance(kind, Categories) and LevelVectors.suit(values):
+            elif levels == "vectors" and isinstance(kind, Categories) and has_many_levels(values):
                 self._expanders[at] = LevelVectors(values)
 
     def __call__(self, table: Table) -> list[Column]:
-        columns, cleaned = _columns(table), []
+        return [column for columns in self.by_source(table).values() for column in columns]
+
+    def by_source(self, table: Table) -> dict[int, list[Column]]:
+        """Return the columns that each of the table's becomes, by its position."""
+        columns, cleaned = _columns(table), {}
         for at, kind in self._types.items():
             values = kind.convert(columns[at])
             if values.dtype == np.float64 and (np.abs(values) > LARGEST_VALUE).any():
@@ -61,10 +84,10 @@ class TableCleaner:
                     "float32; use NaN for a gap."
                 )
             if at in self._expanders:
-                cleaned += self._expanders[at](values)
+                cleaned[at] = self._expanders[at](values)
             else:
-                cleaned.append(Column(values, nominal=isinstance(kind, Categories)))
-        return cleaned or [Column(np.zeros(len(table)))]
+                cleaned[at] = [Column(values, nominal=isinstance(kind, Categories))]
+        return cleaned or {0: [Column(np.zeros(len(table)))]}
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -83,15 +106,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
         table = as_table(X)
-        self.cleaner_ = TableCleaner(table, self.level_vectors)
+        self.cleaner_ = TableCleaner(table, "vectors" if self.level_vectors else None)
         columns = self.cleaner_(table)
-        self.categories_ = {
-            at: column.categories() for at, column in enumerate(columns) if column.nominal
-        }
+        self.categories_ = categories_of(columns)
         return stack_columns(columns, self.categories_, unknown=np.nan)
 
     def transform(self, X: Any) -> np.ndarray:
         return stack_columns(self.cleaner_(as_table(X)), self.categories_, unknown=np.nan)
+
+
+def categories_of(columns: list[Column]) -> dict[int, pd.Index]:
+    return {at: column.categories() for at, column in enumerate(columns) if column.nominal}
 
 
 def stack_columns(

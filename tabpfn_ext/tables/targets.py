@@ -65,7 +65,8 @@ def evident_bounds(targets: np.ndarray) -> tuple[float, float]:
     """The floor and the ceiling that the targets show, or infinities.
 
     A predicted distribution is smooth, so by itself it would give prices and counts an interval
-    that starts below zero, and ratings one that ends above the scale.
+    that starts below zero, and ratings one that ends above the scale. A floor is a lowest target
+    that many rows hold or else, where no target is negative, half of the lowest.
     """
     return _floor(targets), 0.0 - _floor(-targets)  # a plain minus would turn 0.0 into -0.0
 
@@ -74,4 +75,4 @@ def _floor(targets: np.ndarray) -> float:
     lowest = float(targets.min())
     if (targets == lowest).sum() >= max(FLOOR_ROWS, FLOOR_SHARE * len(targets)):
         return lowest
-    return 0.0 if lowest >= 0 else -np.inf
+    return lowest / 2 if lowest >= 0 else -np.inf

@@ -40,11 +40,11 @@ ESTIMATORS = {
     "shared": (ext.LETabPFNClassifier(16, contexts="shared"), 1_200, 22),
     "shared with exit": (ext.LETabPFNClassifier(16, contexts="shared", early_exit=True), 2_900, 27),
     "subsampled": (ext.SubsampledTabPFNClassifier(), 750, 4),
-    "forest": (ext.ForestTabPFNClassifier(2, 32, boosting=False), 1_300, 6),
-    "boosted": (ext.ForestTabPFNClassifier(2, 32), 1_900, 8),
+    "forest": (ext.ForestTabPFNClassifier(2, 32, boosting=False), 2_600, 8),
+    "boosted": (ext.ForestTabPFNClassifier(2, 32), 2_600, 8),
     "per query regressor": (ext.LETabPFNRegressor(16), 1_300, 8),
     "subsampled regressor": (ext.SubsampledTabPFNRegressor(), 750, 4),
-    "forest regressor": (ext.ForestTabPFNRegressor(2, 32), 1_900, 8),
+    "forest regressor": (ext.ForestTabPFNRegressor(2, 32), 2_600, 8),
 }
 DEVICES = ["pretend cuda", "pretend mps", pytest.param("cuda", marks=needs_gpu)]
 

@@ -5,7 +5,6 @@ from checkpoints import MODES, blobs
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 
-from tabpfn_ext.backbone import estimator
 from tabpfn_ext.tables.encoding import TableEncoder
 
 
@@ -146,9 +145,14 @@ def test_a_tiny_memory_budget_gives_the_same_answer(model, table):
     np.testing.assert_allclose(answers(tiny, *table), answers(model, *table), atol=1e-5)
 
 
-def test_reordered_columns_get_scikit_learns_error(model, table):
-    with pytest.raises(ValueError, match="same order as they were in fit"):
-        model.fit(*table).predict(table[0][["b", "a"]])
+def test_columns_are_found_by_name_in_frames_and_in_dicts(model, table):
+    X, y = table
+    expected = model.fit(X, y).predict_proba(X[:3])
+    others = X[:3].assign(id="extra")[["b", "id", "a"]]
+    np.testing.assert_array_equal(model.predict_proba(others), expected)
+    np.testing.assert_array_equal(model.predict_proba(others.to_dict("records")), expected)
+    with pytest.raises(ValueError, match=r"now missing:\s+- a"):
+        model.predict(others[["b", "id"]])
 
 
 def test_one_seed_gives_identical_output(model, table):
@@ -169,7 +173,7 @@ def test_unusable_labels_are_refused(model, labels, message):
         model.fit(np.zeros((200, 1)), labels)
 
 
-@pytest.mark.parametrize("shape", [(2, estimator.MAX_FEATURES + 1), (10**9, 400)])
+@pytest.mark.parametrize("shape", [(2, 2_001), (10**9, 400)])
 def test_tables_beyond_the_limits_are_refused_before_any_copy(model, shape):
     with pytest.raises(ValueError, match="the limits are"):
         model.fit(np.broadcast_to(0.0, shape), np.broadcast_to(0, shape[:1]))

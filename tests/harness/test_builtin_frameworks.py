@@ -21,7 +21,7 @@ from tabpfn_ext.harness.builtin import register_frameworks
 from tabpfn_ext.harness.definitions import Framework, Job
 
 # The forests do not take n_trees=0 yet.
-FRAMEWORKS = [framework for framework in register_frameworks() if framework.name != "BaseModels"]
+FRAMEWORKS = list(register_frameworks())
 
 
 def test_the_definitions_carry_the_packages_version():
@@ -52,7 +52,9 @@ def test_every_framework_runs_and_records_what_it_used(out, in_process):
     assert rows["engine"]["TabPFN"] == "stock" and len(ours) == 1
     assert f"engine {ours.pop()}" in output and rows["exit_layer"]["FullDepth-TabPFN"] == 12
     exits = rows.index.str.contains("EarlyExit")
-    assert (rows["heads_sha256"].notna() == exits).all() and rows["exit_layer"][exits].notna().all()
+    assert rows["exit_layer"][exits].notna().all()
+    has_heads = exits | rows.index.isin(["Boosted-TabPFN", "Forest-TabPFN", "BaseModels"])
+    assert (rows["heads_sha256"].notna() == has_heads).all()
     assert "LE-TabPFN [mini]" in output and "LE-TabPFN [mini] localized on 0 of" in output
     assert "may be due to preprocessing. Subsampled-TabPFN" in " ".join(output.split())
 

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
@@ -16,7 +14,6 @@ from tabpfn_ext import (
 )
 from tabpfn_ext.backbone.load import load_stock_model
 from tabpfn_ext.localization import embedding, search
-from tabpfn_ext.localization.predictor import LocalPredictor
 
 
 def checkerboard(rows, seed=0):
@@ -25,7 +22,7 @@ def checkerboard(rows, seed=0):
 
 
 def points(model):
-    return torch.tensor(model._embedding.training_points)
+    return torch.tensor(model._embedding.training_points(model._budget))
 
 
 @pytest.mark.slow
@@ -75,8 +72,8 @@ def test_without_queries_no_row_is_its_own_neighbour(context_rows):
 def test_rows_are_embedded_as_stocks_queries_without_their_labels(layer):
     X, y = blobs(60)
     model = LETabPFNClassifier(8, layer, **EXACT).fit(X, y)
-    stock, _, _ = load_stock_model(model.backbone_)
-    x, labels = torch.tensor(model._features)[:, None], torch.tensor(model._labels).float()
+    (stock, _, _), training = load_stock_model(model.backbone_), model._training
+    x, labels = torch.tensor(training.features)[:, None], torch.tensor(training.task.labels).float()
     seen = []
     with torch.no_grad():
         _, cache = stock(x, labels, return_kv_cache=True)
@@ -157,14 +154,14 @@ def test_shared_contexts_run_on_demand_and_once_within_the_cache_limit(built):
     assert not built
     first = model.predict_proba(X[:1])
     model.predict_proba(X[:1])
-    assert sum(built) == len(model._predictor.cache) <= 4
+    assert sum(built) == len(model._runner.cache) <= 4
     everything = model.predict_proba(X)
     assert sum(built) <= len(model.selector_.centres)
     np.testing.assert_allclose(first, everything[:1], atol=1e-5)
 
     tight = LETabPFNClassifier(32, contexts="shared", memory_mb=2, **EXACT).fit(X, y)
     np.testing.assert_allclose(tight.predict_proba(X[:60]), everything[:60], atol=1e-5)
-    assert 0 < tight._predictor.cache.currsize <= 2**20
+    assert 0 < tight._runner.cache.size <= 2**20
 
 
 def test_shared_contexts_cover_nearly_all_rows_through_several_levels():
@@ -185,20 +182,6 @@ def test_auto_takes_small_contexts_for_fine_structure():
     assert auto.context_rows_ < largest.context_rows_
     losses = [log_loss(y[3_000:], model.predict_proba(X[3_000:])) for model in (auto, largest)]
     assert losses[0] < losses[1]
-
-
-@pytest.mark.parametrize("best", [64, 256, 1024])
-def test_auto_finds_the_best_size_from_rows_outside_the_context(best, monkeypatch):
-    def predict(self, selection, queries):
-        features, labels = self._features.numpy(), self.targets.labels.numpy()
-        contexts = selection.contexts[selection.routes]
-        assert not (features[contexts] == queries[:, None]).all(2).any()
-        truth = labels[(features == queries[:, None]).all(2).argmax(1)]
-        right = 0.9 - 0.05 * abs(np.log2(contexts.shape[1] / best))
-        return SimpleNamespace(mean=lambda: np.where(np.eye(2)[truth] > 0, right, 1 - right))
-
-    monkeypatch.setattr(LocalPredictor, "predict", predict)
-    assert LETabPFNClassifier("auto", -1, **EXACT).fit(*blobs(1_200)).context_rows_ == best
 
 
 def test_a_context_of_one_class_needs_no_pass_and_gives_a_finite_loss(built):

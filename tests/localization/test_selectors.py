@@ -56,7 +56,7 @@ def test_contexts_of_any_length_and_columns_give_stocks_weighted_answers(built):
 
 
 def test_a_selector_is_copied_cached_and_pickled_and_pays_for_no_embedding(built, monkeypatch):
-    monkeypatch.delattr(Embedding, "embed")
+    monkeypatch.setattr(Embedding, "transform", lambda *_: pytest.fail("it embedded"))
     X, y = blobs(60)
     given = Fixed([np.arange(30), np.arange(30)[::-1], np.arange(50)], weights=[1, 1, 0])
     model = LETabPFNClassifier(contexts=given, **EXACT).fit(X, y)

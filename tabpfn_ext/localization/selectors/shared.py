@@ -1,4 +1,4 @@
-"""Shared contexts: overlapping neighbourhoods that cover the training rows."""
+"""Shared contexts, our faster variant: overlapping neighbourhoods that cover the training rows."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,11 @@ import numpy as np
 import torch
 
 from tabpfn_ext.backbone.budget import Budget
+from tabpfn_ext.backbone.network import Network
+from tabpfn_ext.contexts.relevance import column_relevance, most_relevant, useful_column_count
+from tabpfn_ext.contexts.training import Training
 from tabpfn_ext.localization.search import PointIndex, nearest, snap_to_grid
 from tabpfn_ext.localization.selector import ContextSelector, Rows, Selection, TrainingRows
-from tabpfn_ext.localization.selectors.tie_breaking import with_ties_broken
 
 OVERLAP = 4  # contexts that hold a training row, on average
 ROUTES = 4  # contexts that answer a query
@@ -16,6 +18,7 @@ MARGIN = 1.5  # times the distance that counts as near
 BRANCHES = 32
 LLOYD_STEPS = 4
 SAMPLE_PER_CENTRE = 64
+TIE_BREAKING_ROWS = 1024
 
 
 class _Neighborhood(NamedTuple):
@@ -26,8 +29,11 @@ class _Neighborhood(NamedTuple):
 class SharedNeighborhoods(ContextSelector):
     """Centres come from k-means. A context is a centre's nearest rows, looked up on first use."""
 
-    def __init__(self, columns: np.ndarray | None = None) -> None:
-        self.columns = columns
+    def _space(self, training: Training, network: Network) -> tuple[np.ndarray, int]:
+        """The relevant columns, at the middle layer: later ones keep little but the class."""
+        relevance = column_relevance(training)
+        self.columns = most_relevant(relevance, useful_column_count(relevance, network))
+        return self.columns, network.depth // 2
 
     def fit(self, training: TrainingRows) -> None:
         points, self._labels = training.embedding, training.labels
@@ -49,8 +55,7 @@ class SharedNeighborhoods(ContextSelector):
         # within its reach. A wide neighbourhood reaches no further than the nearest one does.
         reach = np.minimum(radii[routes], radii[routes[:, :1]])
         counts = found.distances <= MARGIN * np.maximum(found.distances[:, :1], reach)
-        selection = Selection(contexts, routes, counts.astype(float), self.columns)
-        return with_ties_broken(selection, self._labels)
+        return self._with_ties_broken(contexts, routes, counts.astype(float))
 
     def neighborhoods(self, centres: np.ndarray, budget: Budget) -> tuple[np.ndarray, np.ndarray]:
         """Return the training rows of each centre's context, and the farthest one's distance."""
@@ -60,6 +65,24 @@ class SharedNeighborhoods(ContextSelector):
                 self._neighborhoods[centre] = _Neighborhood(rows.astype(np.int32), distances[-1])
         rows, radii = zip(*(self._neighborhoods[each] for each in centres.tolist()), strict=True)
         return np.stack(rows), np.array(radii)
+
+    def _with_ties_broken(
+        self, contexts: np.ndarray, routes: np.ndarray, weights: np.ndarray
+    ) -> Selection:
+        """Add a random context, of small weight, for each query whose contexts hold one label each.
+
+        Where a class is rare, most queries meet only contexts without it. They would all get the
+        same answer, and the AUC would lose their order. The random context puts them in order
+        again, and counts only as much as one more row in their own contexts would.
+        """
+        is_pure = np.ptp(self._labels[contexts], axis=1) == 0
+        tied = (is_pure[routes] | (weights == 0)).all(1)
+        return Selection(
+            [*contexts, np.arange(min(TIE_BREAKING_ROWS, len(self._labels)))],
+            np.column_stack([routes, np.full(len(routes), len(contexts))]),
+            np.column_stack([weights, tied * weights.sum(1) / self._context_rows]),
+            self.columns,
+        )
 
 
 def _centres(

@@ -8,8 +8,8 @@ import torch
 from tabpfn import TabPFNClassifier
 from tabpfn.preprocessing import PreprocessorConfig
 
+from tabpfn_ext.forest.estimators import ForestTabPFNClassifier
 from tabpfn_ext.harness.timing import timed, warm_up
-from tabpfn_ext.localization.forest_tabpfn import ForestTabPFNClassifier
 from tabpfn_ext.localization.le_tabpfn import LETabPFNClassifier
 from tabpfn_ext.studies.setting import Record, Setting
 from tabpfn_ext.studies.speed.plan import STOCK_ENGINE, Plan

@@ -6,9 +6,10 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 import torch
+from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from tabpfn_ext.tables.labels import is_regression
+from tabpfn_ext.contexts.task import Task
 
 SPLIT_CANDIDATES = 0.33  # the share of the columns that a split may choose from
 
@@ -16,13 +17,15 @@ Tree: TypeAlias = DecisionTreeClassifier | DecisionTreeRegressor
 Result = TypeVar("Result")
 
 
-def grow_tree(features: np.ndarray, labels: np.ndarray, leaf_rows: int, seed: int) -> Tree:
-    """A randomised tree whose leaves hold at least `leaf_rows` rows."""
-    kind = DecisionTreeRegressor if is_regression(labels) else DecisionTreeClassifier
-    tree = kind(
+def grow_tree(
+    features: np.ndarray, task: Task, rows: np.ndarray, leaf_rows: int, seed: int
+) -> Tree:
+    """A randomised tree on some training `rows`, whose leaves hold at least `leaf_rows`."""
+    tree = task.tree_type(
         min_samples_leaf=max(1, leaf_rows), max_features=SPLIT_CANDIDATES, random_state=seed
     )
-    return tree.fit(features, labels, check_input=False)
+    with config_context(skip_parameter_validation=True):
+        return tree.fit(features[rows], task.labels[rows], check_input=False)
 
 
 def in_threads(work: Callable[[int], Result], seeds: Iterable[int]) -> list[Result]:

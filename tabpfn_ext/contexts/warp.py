@@ -6,8 +6,6 @@ Standardised as they are, a few very large targets would squeeze all the others 
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 BEND_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9, 1.0)  # of the targets' distances from the anchor
 LEAST_GAIN = 0.2  # in log-likelihood per row; below it, targets stay as they are
@@ -41,13 +39,13 @@ class Warp(NamedTuple):
                     best, best_likelihood = cls(anchor, bend, limits), likelihood
         return best
 
-    def apply(self, targets: Tensor) -> Tensor:
+    def apply(self, targets: np.ndarray) -> np.ndarray:
         if self.bend is None:
             return targets
-        return torch.asinh((targets - self.anchor) / self.bend).clamp(*self.limits)
+        return np.arcsinh((targets - self.anchor) / self.bend).clip(*self.limits)
 
-    def undo(self, warped: Tensor) -> Tensor:
+    def undo(self, warped: np.ndarray) -> np.ndarray:
         """The limits keep the outermost buckets, which are never quite empty, out of a mean."""
         if self.bend is None:
             return warped
-        return self.anchor + self.bend * warped.clamp(*self.limits).sinh()
+        return self.anchor + self.bend * np.sinh(warped.clip(*self.limits))

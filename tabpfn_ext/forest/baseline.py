@@ -1,4 +1,4 @@
-"""Cross-fitted boosted trees: Boosted-TabPFN's extra column, and the baseline `BoostedTrees`."""
+"""The baseline `BoostedTrees`: the mean of four cross-fitted models of scikit-learn's."""
 
 from typing import Any, NamedTuple, Self
 
@@ -36,21 +36,13 @@ class CrossFittedBoosting:
         self._nominal = [at for at, levels in categories.items() if 2 < len(levels) < MOST_LEVELS]
         self._seed = seed
 
-    def fit_predict(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Fit, and return each row's estimate from the model that never saw it.
-
-        The folds are not stratified, and a model does not stop on the rows that it estimates.
-        Either would let a row's own label influence its estimate.
-        """
+    def fit(self, values: np.ndarray, labels: np.ndarray) -> None:
         self._classes = class_count(labels)
         order = np.random.default_rng(self._seed).permutation(len(labels))
-        estimates = np.zeros((len(labels), max(1, self._classes)))
         self._models = []
         for held in np.array_split(order, min(FOLDS, len(labels))):
             seen = order[~np.isin(order, held)] if len(labels) > 1 else order
             self._models.append(self._fit_model(values, labels, seen))
-            estimates[held] = self._estimate(self._models[-1], values[held])
-        return estimates
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         """Return the mean of the folds' estimates."""
@@ -107,7 +99,7 @@ class _BoostedTrees(BaseEstimator):
         self.encoder_ = TableEncoder(level_vectors=False)
         values = np.asarray(self.encoder_.fit_transform(table))
         self.boosting_ = CrossFittedBoosting(self.encoder_.categories_, self.random_state)
-        self.boosting_.fit_predict(values, labels)
+        self.boosting_.fit(values, labels)
         return self
 
     def _estimate(self, X: Any) -> np.ndarray:
@@ -123,7 +115,7 @@ class _BoostedTrees(BaseEstimator):
 
 
 class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
-    """The very trees that `ForestTabPFNClassifier` fits with the same seed, without TabPFN."""
+    """Histogram boosting on any table."""
 
     def fit(self, X: Any, y: Any) -> Self:
         self.classes_, labels = encode_labels(y)
@@ -138,7 +130,7 @@ class BoostedTreesClassifier(ClassifierMixin, _BoostedTrees):
 
 
 class BoostedTreesRegressor(RegressorMixin, _BoostedTrees):
-    """The very trees that `ForestTabPFNRegressor` fits with the same seed, without TabPFN."""
+    """Histogram boosting on any table."""
 
     def fit(self, X: Any, y: Any) -> Self:
         targets = checked_targets(y)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tabpfn_ext.backbone.network import Network
-from tabpfn_ext.localization.trees import draw_seeds, grow_tree, in_threads
-from tabpfn_ext.tables.labels import is_regression
+from tabpfn_ext.contexts.training import Training
+from tabpfn_ext.contexts.trees import draw_seeds, grow_tree, in_threads
 
 TREES = 16
 MOST_ROWS = 4_000  # that grow one tree, and again that judge it
@@ -13,37 +13,34 @@ SPARE_COLUMNS = 1.2  # times those that seem to matter
 MOST_COLUMNS_PER_WIDTH = 3 / 8  # a wider backbone tells more columns apart: 24 for mini, 72 for v2
 
 
-def column_relevance(features: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+def column_relevance(training: Training, trees: int = TREES) -> np.ndarray:
     """Return each column's share of what small random trees explain. The shares sum to 1.
 
     A tree's own importances credit every split, also one that only fitted noise, so hundreds of
     useless columns would outweigh three useful ones. Here each tree is judged on rows that it
     did not see, where a useless split gains nothing on average.
     """
-    gains = in_threads(
-        lambda each: _held_out_gains(features, labels, each), draw_seeds(seed, TREES)
-    )
+    seeds = draw_seeds(training.seed, trees)
+    gains = in_threads(lambda seed: _held_out_gains(training, seed), seeds)
     # Splits that looked good in training but did not hold still put the rest in an order.
     held_out, claimed = np.mean(gains, axis=0)
     relevance = held_out.clip(0) + 0.01 * claimed + 1e-12
     return relevance / relevance.sum()
 
 
-def _held_out_gains(features: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:
+def _held_out_gains(training: Training, seed: int) -> np.ndarray:
     """For each column: its splits' gain on unseen rows, and on the tree's own rows."""
-    order = np.random.default_rng(seed).permutation(len(labels))
-    size = min(MOST_ROWS, (len(labels) + 1) // 2)
-    own, unseen = order[:size], order[size : 2 * size]
-    model = grow_tree(features[own], labels[own], min(LEAF_ROWS, size // 8), seed)
+    features, task = training.features, training.task
+    own, unseen = (half[:MOST_ROWS] for half in training.groups.halves(seed))
+    model = grow_tree(features, task, own, min(LEAF_ROWS, len(own) // 8), seed)
     tree = model.tree_
     splits = np.flatnonzero(tree.children_left >= 0)
-    if not len(splits):
+    if not (len(splits) and len(unseen)):
         return np.zeros((2, features.shape[1]))
-    truth = (
-        labels[unseen, None] if is_regression(labels) else labels[unseen, None] == model.classes_
-    )
+    # A tree has outputs only for the classes that it has met.
+    truth = task.as_columns(unseen)[:, getattr(model, "classes_", slice(None))]
     passes = tree.decision_path(features[unseen]).T
-    totals, counts = passes @ truth.astype(float), passes @ np.ones((len(unseen), 1))
+    totals, counts = passes @ truth, passes @ np.ones((len(unseen), 1))
     means = tree.value[:, 0]
     gains = np.zeros((2, len(splits)))
     for children in (tree.children_left[splits], tree.children_right[splits]):

@@ -1,15 +1,17 @@
-"""From a selector's `Selection` to a checked list of distinct jobs for the backbone."""
+"""From a selector's `Selection` to a checked list of distinct readings for the backbone."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from tabpfn_ext.localization.selector import Selection
+from tabpfn_ext.contexts.selection import Selection
+from tabpfn_ext.contexts.training import Training
 
 SHORTEST_PADDED_LENGTH = 32
 
 
-class Job(NamedTuple):
+class Reading(NamedTuple):
     """One context as one ensemble member reads it. It is hashable, as the cache's key."""
 
     row_bytes: bytes
@@ -27,18 +29,16 @@ class Job(NamedTuple):
 
 
 class Routing(NamedTuple):
-    jobs: list[Job]
-    job_of: np.ndarray  # (queries, slots): the jobs that answer each query, or -1 for none
+    readings: list[Reading]
+    reading_of: np.ndarray  # (queries, slots): the readings that answer each query, or -1 for none
     weights: np.ndarray  # (queries, slots): each query's sum to 1
 
     @classmethod
-    def of(
-        cls, selection: Selection, queries: int, table_shape: tuple[int, int], members: int
-    ) -> "Routing":
+    def of(cls, selection: Selection, queries: int, training: Training, members: int) -> "Routing":
         """Check a selection for `queries` rows, and merge the contexts that are equal."""
         if not isinstance(selection, Selection):
             raise TypeError(f"select must return a Selection, not {type(selection).__name__}.")
-        contexts = selection.contexts
+        contexts, table_shape = selection.contexts, training.features.shape
         routes, weights = _routes_and_weights(selection, queries)
         columns = _columns(selection, table_shape[1])
         if selection.members is None:
@@ -46,20 +46,43 @@ class Routing(NamedTuple):
         else:
             readers = _positions(selection.members, "members", members).reshape(len(contexts), 1)
 
-        numbers: dict[Job, int] = {}
-        jobs_of_context = np.full(readers.shape, -1)
+        numbers: dict[Reading, int] = {}
+        readings_of_context = np.full(readers.shape, -1)
         for context in np.unique(routes[weights > 0]):
-            # Sorted, so that the same rows in another order are the same job.
+            # Sorted, so that the same rows in another order are the same reading.
             rows = np.sort(_positions(contexts[context], "contexts", table_shape[0]))
             length = len(rows) if isinstance(contexts, np.ndarray) else _padded_length(len(rows))
             shown = rows.astype(np.int32).tobytes(), columns[context].tobytes()
-            jobs_of_context[context] = [
-                numbers.setdefault(Job(*shown, member, length), len(numbers))
+            readings_of_context[context] = [
+                numbers.setdefault(Reading(*shown, member, length), len(numbers))
                 for member in readers[context].tolist()
             ]
         weights = weights.repeat(readers.shape[1], axis=1)
-        job_of = np.where(weights > 0, jobs_of_context[routes].reshape(queries, -1), -1)
-        return cls(list(numbers), job_of, weights / weights.sum(1, keepdims=True))
+        reading_of = np.where(weights > 0, readings_of_context[routes].reshape(queries, -1), -1)
+        return cls(list(numbers), reading_of, weights / weights.sum(1, keepdims=True))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The rows in the context of each of (queries, slots)."""
+        return np.array([len(reading.rows) for reading in self.readings])[self.reading_of]
+
+    def queries_by_reading(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each reading, the queries that it answers, and in which of their slots."""
+        flat = self.reading_of.ravel()
+        ends = np.bincount(flat + 1, minlength=len(self.readings) + 1).cumsum()
+        places = np.split(flat.argsort(kind="stable"), ends[:-1])[1:]  # without the unused slots
+        return [np.divmod(each, self.reading_of.shape[1]) for each in places]
+
+    def row_weights(self, training: Training) -> sparse.csr_array:
+        """Spread each context's weight evenly over its rows: (queries, the user's rows)."""
+        lengths = np.array([len(reading.rows) for reading in self.readings])
+        rows = training.source_rows[np.concatenate([reading.rows for reading in self.readings])]
+        by_reading = (1 / lengths).repeat(lengths), rows, np.append(0, lengths.cumsum())
+        query, slot = np.nonzero(self.weights)
+        by_query = self.weights[query, slot], (query, self.reading_of[query, slot])
+        return sparse.csr_array(by_query, (len(self.weights), len(lengths))) @ sparse.csr_array(
+            by_reading, (len(lengths), len(training.originals))
+        )
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """Each query's weighted mean of values (queries, slots, ...)."""

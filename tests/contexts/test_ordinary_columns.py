@@ -5,7 +5,6 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from checkpoints import EXACT
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
@@ -13,8 +12,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 from tabpfn_ext import ForestTabPFNClassifier, LETabPFNClassifier, SubsampledTabPFNClassifier
-from tabpfn_ext.localization.features import FeaturePreparer
-from tabpfn_ext.localization.members import Members
+from tabpfn_ext.contexts.members import draw_members
 from tabpfn_ext.tables.encoding import TableEncoder
 
 KINDS = "checkbox", "telling gaps", "many levels", "sentinel", "few distinct rows", "irrelevant"
@@ -79,31 +77,31 @@ def test_a_rare_row_among_copies_of_others_gets_its_own_shared_context():
     np.testing.assert_allclose(model.predict_proba([[0], [1], [2]])[:, 1], rate, atol=0.12)
 
 
+def prepare(X, y):
+    return SubsampledTabPFNClassifier(8, **EXACT).fit(X, y).prepared_features()
+
+
 @pytest.mark.parametrize("share", [0.02, 0.3, 0.7])
 @pytest.mark.parametrize("values", [[0, 1], np.linspace(5, 6, 50)])
 def test_a_code_for_unknown_leaves_the_other_values_apart(values, share):
     random = np.random.default_rng(0)
     column = np.where(random.random(1_000) < share, -9999, random.choice(values, 1_000))
-    prepared = FeaturePreparer({}).fit_transform(
-        column[:, None].astype(float), np.arange(1_000) % 2
-    )
+    prepared = prepare(column[:, None], random.integers(2, size=1_000))
     assert np.ptp(prepared[column > -9999]) > 0.1 * np.ptp(prepared)
 
 
 @pytest.mark.parametrize("classes", [2, 7])
 def test_target_encoding_finds_nothing_in_a_column_of_names(classes):
     labels = np.random.default_rng(0).integers(classes, size=400)
-    codes = np.arange(400.0)[:, None]
-    encoded = FeaturePreparer({0: pd.RangeIndex(400)}).fit_transform(codes, labels)[:, 1:]
+    encoded = prepare(pd.DataFrame({"name": pd.Categorical(range(400))}), labels)[:, 1:]
     assert encoded.shape[1] == min(classes - 1, 3)
     assert all(abs(roc_auc_score(labels == 0, column) - 0.5) < 0.12 for column in encoded.T)
 
 
 def test_members_differ_in_the_order_of_a_categorys_codes():
-    members = Members.draw(4, levels=np.array([0, 6]), classes=2, seed=0)
-    rows = torch.tensor([[0.5, code] for code in range(7)])  # the last code is "unknown"
-    everything = torch.arange(7).expand(4, -1), torch.arange(2).expand(4, -1)
-    seen = members.view(rows, *everything, torch.arange(4))
+    members = draw_members(4, levels=np.array([0, 6]), classes=2, seed=0)
+    table = np.array([[0.5, code] for code in range(7)])  # the last code is "unknown"
+    seen = np.stack([member.view(table, np.arange(7), np.arange(2)) for member in members])
     assert (seen[..., 0] == 0.5).all() and (seen[:, 6, 1] == 2.5).all()
-    assert (seen[:, :6, 1].sort().values == torch.arange(6)).all()
-    assert len(seen[:, :6, 1].unique(dim=0)) == 4
+    assert (np.sort(seen[:, :6, 1]) == np.arange(6)).all()
+    assert len(np.unique(seen[:, :6, 1], axis=0)) == 4

@@ -6,12 +6,12 @@ cell was empty, and a category's codes claim an order that it does not have.
 """
 
 import numpy as np
-import pandas as pd
 from sklearn import config_context
-from sklearn.model_selection import KFold
+from sklearn.model_selection import PredefinedSplit
 from sklearn.preprocessing import TargetEncoder
 
-from tabpfn_ext.tables.labels import class_count
+from tabpfn_ext.contexts.groups import Groups
+from tabpfn_ext.contexts.task import Task
 
 SQUASH_LIMIT = 4.0
 MOST_WEIGHT_OF_A_VALUE = 0.1  # as a share of the rows
@@ -21,17 +21,18 @@ CELLS_AT_ONCE = 2**26
 
 
 class FeaturePreparer:
-    """Turns `TableEncoder`'s output into float32 columns with no gaps.
+    """Turns numbers and category codes into float32 columns with no gaps.
 
     First come the table's own columns: numbers squashed, and categories as codes. Then an
     indicator for each numeric column with gaps, and each category's target encoding.
-    `levels` gives each resulting column's number of categories, or 0 for a number.
+    `levels` gives each resulting column's number of categories, or 0 for a number, and `sources`
+    the column that it was made from.
     """
 
-    def __init__(self, categories: dict[int, pd.Index]) -> None:
-        self._known_levels = {position: len(levels) for position, levels in categories.items()}
+    def __init__(self, known_levels: dict[int, int]) -> None:
+        self._known_levels = known_levels
 
-    def fit_transform(self, values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def fit_transform(self, values: np.ndarray, task: Task, groups: Groups) -> np.ndarray:
         """Fit on training rows, which must come shuffled."""
         gaps = np.isnan(values)
         levels = np.zeros(values.shape[1], dtype=int)
@@ -53,9 +54,11 @@ class FeaturePreparer:
 
         own = self._own_columns(values)
         self._encodings: dict[int, np.ndarray] = {}
-        encoded = self._fit_encodings(own, levels, labels)
+        encoded = self._fit_encodings(own, levels, task, groups)
         features = np.column_stack([own, gaps[:, self._indicated], *encoded])
         self.levels = np.pad(levels, (0, features.shape[1] - len(levels)))
+        encoded_from = [at for at, table in self._encodings.items() for _ in table.T]
+        self.sources = np.array([*range(len(levels)), *self._indicated, *encoded_from])
         return features
 
     def transform(self, values: np.ndarray) -> np.ndarray:
@@ -75,27 +78,26 @@ class FeaturePreparer:
         return own
 
     def _fit_encodings(
-        self, own: np.ndarray, levels: np.ndarray, labels: np.ndarray
+        self, own: np.ndarray, levels: np.ndarray, task: Task, groups: Groups
     ) -> list[np.ndarray]:
         """Return the training rows' target encodings, and keep the tables for queries.
 
         A row is encoded from the other folds' labels, so its own label cannot be read back.
         """
         positions = np.flatnonzero(levels > 2)
-        classes = class_count(labels)
-        if not len(positions) or classes == 1 or len(labels) < 2 * ENCODING_FOLDS:
+        if not (len(positions) and task.varies) or groups.count < 2 * ENCODING_FOLDS:
             return []
-        kind = {0: "continuous", 2: "binary"}.get(classes, "multiclass")
-        width = classes if kind == "multiclass" else 1
-        groups = min(len(positions), -(-len(labels) * len(positions) * width // CELLS_AT_ONCE))
+        folds = PredefinedSplit(groups.folds(ENCODING_FOLDS))
+        width = task.width if task.width > 2 else 1
+        parts = min(len(positions), -(-len(own) * len(positions) * width // CELLS_AT_ONCE))
         results = []
-        for group in np.array_split(positions, groups):
+        for part in np.array_split(positions, parts):
             # One more level than training has: that of an unknown category, which gets the mean.
-            codes = [np.arange(levels[position] + 1.0) for position in group]
-            encoder = TargetEncoder(codes, target_type=kind, cv=KFold(ENCODING_FOLDS))
+            codes = [np.arange(levels[position] + 1.0) for position in part]
+            encoder = TargetEncoder(codes, target_type=task.target_type, cv=folds)
             with config_context(transform_output="default", skip_parameter_validation=True):
-                encoded = encoder.fit_transform(own[:, group], labels)
-            for index, position in enumerate(group.tolist()):
+                encoded = encoder.fit_transform(own[:, part], task.labels)
+            for index, position in enumerate(part.tolist()):
                 outputs = slice(index * width, (index + 1) * width)
                 table = np.column_stack(encoder.encodings_[outputs])
                 axes = _main_axes(table)

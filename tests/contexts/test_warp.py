@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-import torch
 from scipy import stats
 
-from tabpfn_ext.localization.warp import Warp
+from tabpfn_ext.contexts.warp import Warp
 
 NORMAL = np.random.default_rng(0).normal(size=2_000)
 LONG_TAILED = {
@@ -24,12 +23,12 @@ def test_ordinary_targets_stay_as_they_are(targets):
 def test_long_tails_become_nearly_normal_and_come_back(tail):
     targets = LONG_TAILED[tail]
     warp = Warp.of(targets)
-    warped = warp.apply(torch.from_numpy(targets))
-    assert np.corrcoef(np.sort(warped.numpy()), np.sort(NORMAL))[0, 1] > 0.97
+    warped = warp.apply(targets)
+    assert np.corrcoef(np.sort(warped), np.sort(NORMAL))[0, 1] > 0.97
     np.testing.assert_allclose(warp.undo(warped), targets, rtol=1e-9, atol=1e-12)
 
 
 def test_a_far_bucket_maps_a_little_beyond_the_largest_target():
     targets = LONG_TAILED["right"]
-    farthest = Warp.of(targets).undo(torch.tensor(1e4, dtype=torch.float64))
+    farthest = Warp.of(targets).undo(np.array(1e4))
     assert targets.max() < farthest < 2.1 * targets.max()

@@ -1,0 +1,1 @@
+"""Answering many queries from many contexts, for all methods that use local ones."""

@@ -1,0 +1,1 @@
+"""Our own variant: base models, refined by TabPFN in the leaves of randomised trees."""

@@ -1,0 +1,94 @@
+"""How much TabPFN a table gets: the richest forest whose estimated cost is within an allowance.
+
+The estimate counts operations and reads no clock, so a busy machine gets the same design.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tabpfn_ext.backbone.network import Network
+from tabpfn_ext.contexts.relevance import useful_column_count
+from tabpfn_ext.early_exit.depths import MIN_LAYER, typical_depth
+from tabpfn_ext.early_exit.heads import Heads
+
+MINI_WIDTH = 64
+CPU_OPERATIONS = 1.5e11  # in a second, on one core
+GPU_SPEED = 30  # times that; a cautious guess, as no GPU has been measured
+SECONDS_FOR_1000_ROWS = 0.14  # with `mini`
+ROWS_POWER = 0.85  # the base models catch up on long tables
+WIDTH_POWER = 2.5  # the cost of a layer grows with the square, and a stronger backbone earns more
+TIME_SHARE = 0.35  # of a time limit
+MOST_CACHE_BYTES = 4 * 2**30
+MOST_TREES = 8
+
+
+@dataclass(frozen=True)
+class Design:
+    trees: int
+    context_rows: int
+    columns: int  # of the table's own, that a context shows
+    depth: int
+    covered_rows: int = 0  # that each tree's contexts hold; its easiest leaves may be left out
+    row_seconds: float = 0.0  # the estimated cost of one such row
+    may_stop: bool = True  # before the last tree, if more would gain nothing
+
+
+@dataclass(frozen=True)
+class Designer:
+    network: Network
+    heads: Heads | None
+    relevance: np.ndarray
+    score_columns: int
+
+    def allowed_seconds(self, table_rows: int, time_limit: float) -> float:
+        usual = SECONDS_FOR_1000_ROWS * (table_rows / 1000) ** ROWS_POWER
+        return min(
+            usual * (self.network.width / MINI_WIDTH) ** WIDTH_POWER, TIME_SHARE * time_limit
+        )
+
+    def choose(self, rows: int, seconds: float, trees: int | str, length: int | str) -> Design:
+        """Design a forest for so many rows. The user may have given its `trees` and `length`."""
+        for design in self._from_rich_to_plain(rows):
+            if trees != "auto":
+                design = replace(design, trees=int(trees), may_stop=False)
+            if length != "auto":
+                design = replace(design, context_rows=min(rows, int(length)))
+            row_seconds, row_bytes = self._cost_of_a_row(design)
+            affordable = min(seconds / row_seconds, MOST_CACHE_BYTES / row_bytes)
+            if rows * design.trees <= affordable:
+                break
+        covered = max(1, int(affordable)) if design.may_stop else rows
+        return replace(design, covered_rows=min(rows, covered), row_seconds=row_seconds)
+
+    def _from_rich_to_plain(self, rows: int) -> Iterator[Design]:
+        """Each step gives up what costs the least accuracy for the time that it saves."""
+        width, depth = self.network.width, self.network.depth
+        longest = max(width**2 // 12, 4 * width)  # a wider backbone makes use of far more rows
+        is_long = rows > 8 * width
+        columns = useful_column_count(self.relevance, self.network, is_long)
+        yield (
+            design := Design(MOST_TREES, rows if rows <= 2 * longest else longest, columns, depth)
+        )
+        if self.heads:
+            exit_depth = typical_depth(self.heads.profile, min(MIN_LAYER, depth))
+            yield (design := replace(design, depth=exit_depth))
+        if is_long:
+            yield (design := replace(design, context_rows=4 * width))
+        for trees in (6, 5, 4):
+            yield (design := replace(design, trees=trees))
+        yield (design := replace(design, columns=min(columns, max(5, round(0.6 * columns)))))
+        if is_long:
+            yield (design := replace(design, context_rows=3 * width))
+        for trees in (3, 2, 1):
+            yield replace(design, trees=trees)
+
+    def _cost_of_a_row(self, design: Design) -> tuple[float, float]:
+        """The seconds that a row of a context takes, and the bytes of its KV cache."""
+        network, width = self.network, self.network.width
+        cells = network.cell_count(design.columns + self.score_columns) * design.depth
+        operations = 24 * width**2 + 4 * width * design.context_rows  # products, and attention
+        speed = CPU_OPERATIONS * (1 if network.runtime.device.type == "cpu" else GPU_SPEED)
+        key_and_value = 4 * width / network.config.nhead  # of one attention head, in half precision
+        return cells * operations / speed, cells * key_and_value
