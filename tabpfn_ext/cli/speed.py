@@ -14,7 +14,16 @@ from tabpfn_ext.cli._options import (
     task_option,
 )
 
-CASES = ("ensemble", "official-size", "localization", "forest", "sharing", "scale", "queries")
+CASES = (
+    "ensemble",
+    "official-size",
+    "localization",
+    "forest",
+    "sharing",
+    "scale",
+    "queries",
+    "predict",
+)
 SIZES = (10_000, 100_000, 1_000_000)
 
 
@@ -91,6 +100,7 @@ def command(
     from tabpfn_ext.backbone.locate import resolve_backbone
     from tabpfn_ext.backbone.runtime import checked_engine, resolve_runtime
     from tabpfn_ext.studies.setting import Setting, write_rows
+    from tabpfn_ext.studies.speed import predict
     from tabpfn_ext.studies.speed.cases import measure
     from tabpfn_ext.studies.speed.plan import Plan
     from tabpfn_ext.studies.speed.summary import speed_ups
@@ -104,6 +114,8 @@ def command(
     write_rows(rows, output)
     if "matmul_rate" in rows:
         click.echo(f"One large matrix product: {rows['matmul_rate'].max() / 1e9:,.0f} GFLOP/s")
-    if len(summary := speed_ups(rows)):
-        click.echo(summary.to_string(index=False, float_format="{:.4f}".format, na_rep=""))
+    predicting = rows["case"] == "predict"
+    for summarise, part in (speed_ups, rows[~predicting]), (predict.summary, rows[predicting]):
+        if len(part) and len(summary := summarise(part)):
+            click.echo(summary.to_string(index=False, float_format="{:.4f}".format, na_rep=""))
     click.echo(f"Wrote {output}")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tabpfn_ext.datasets.benchmarks import Benchmark, TaskSpec, builtin_benchmarks, load_benchmark
 from tabpfn_ext.datasets.loading import Dataset, TableError, load_dataset
-from tabpfn_ext.results.columns import REGRESSION
+from tabpfn_ext.results.columns import CLASSIFICATION, problem_of
 from tabpfn_ext.studies.setting import Record, Setting, console
 from tabpfn_ext.tables.labels import subsample
 from tabpfn_ext.tables.scores import macro_auc
@@ -43,11 +43,13 @@ class Split:
         return macro_auc(np.where(seen, columns, -1), probabilities)
 
 
-def splits(setting: Setting, folds: dict[str, int]) -> Iterator[Split]:
+def splits(
+    setting: Setting, folds: dict[str, int], problem: str = CLASSIFICATION
+) -> Iterator[Split]:
     """Yield the first folds of these suites' tables. Chosen tasks of other suites are skipped."""
-    tasks = [(suite, task) for suite, task in _chosen_tasks(setting, list(folds)) if suite in folds]
-    for suite, task, table in _loaded(setting, tasks):
-        yield from _first_folds(suite, task, table, folds[suite])
+    tasks = [each for each in _chosen_tasks(setting, list(folds)) if each[0] in folds or not folds]
+    for suite, task, table in _loaded(setting, tasks, problem, required=False):
+        yield from _first_folds(suite, task, table, folds.get(suite, 1))
 
 
 def exit_splits(setting: Setting) -> Iterator[tuple[Split, int]]:
@@ -88,9 +90,12 @@ def _chosen_tasks(setting: Setting, usual_suites: Sequence[str]) -> list[SuiteTa
 
 
 def _loaded(
-    setting: Setting, tasks: Sequence[SuiteTask]
+    setting: Setting,
+    tasks: Sequence[SuiteTask],
+    problem: str = CLASSIFICATION,
+    required: bool = True,
 ) -> Iterator[tuple[str, TaskSpec, Dataset]]:
-    """Load each table. One that is missing, or is for regression, is named and left out."""
+    """Load each table. One that is missing, or is of the other type, is named and left out."""
     usable = 0
     for suite, task in tasks:
         try:
@@ -98,12 +103,12 @@ def _loaded(
         except TableError as error:
             console.print(f"Left out: {error}")
             continue
-        if table.type == REGRESSION:
-            console.print(f"Left out: {task.name} is a regression table, which has no AUC.")
+        if problem_of(table.type) != problem:
+            console.print(f"Left out of {problem}: {task.name} is a {table.type} table.")
             continue
         usable += 1
         yield suite, task, table
-    if tasks and not usable:
+    if required and not usable:
         raise ValueError("No classification table could be loaded, and the studies need one.")
 
 

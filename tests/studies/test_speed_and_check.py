@@ -1,15 +1,18 @@
 import pandas as pd
 import pytest
-from checkpoints import TINY, blobs
+from checkpoints import EXACT, TINY, blobs
 from click.testing import CliRunner
+from sklearn.metrics import root_mean_squared_error
 
+from tabpfn_ext import ForestTabPFNRegressor
 from tabpfn_ext.backbone.engine_choice import BY_NAME
 from tabpfn_ext.backbone.native.build import EngineUnavailable
 from tabpfn_ext.cli import main
 from tabpfn_ext.cli import speed as speed_command
 from tabpfn_ext.studies import check, random_weights
-from tabpfn_ext.studies.speed import cases, local, scale
+from tabpfn_ext.studies.speed import cases, local, predict, scale
 from tabpfn_ext.studies.speed.summary import speed_ups
+from tabpfn_ext.studies.speed.synthetic import mixed_table
 
 
 @pytest.fixture
@@ -17,6 +20,8 @@ def speed(tmp_path, monkeypatch):
     """Runs the benchmark with small stand-ins for two tables, and returns its rows."""
     monkeypatch.setattr(local, "NEIGHBORS", 64)
     monkeypatch.setattr(scale, "QUERIES_OF_LONG_TABLES", 20)
+    monkeypatch.setattr(predict, "ROWS", 200)
+    monkeypatch.setattr(predict, "QUERIES", 20)
     monkeypatch.setattr(cases, "matrix_product_rate", lambda runtime: 1e12)
     for name, rows in (("pmlbmini/sonar", 120), ("localization/electricity", 200)):
         X, y = blobs(rows, columns=2, spread=2.5)
@@ -36,7 +41,7 @@ def speed(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_speed_compares_like_with_like(speed):
-    every_case = [case for case in cases.CASES if case != "official-size"]
+    every_case = [case for case in cases.CASES if case not in ("official-size", "predict")]
     rows = speed(" ".join(f"--case {case}" for case in every_case) + " --size 100")
     assert list(rows["case"].unique()) == every_case
     of_suites = rows.query("task != 'synthetic'").set_index("method")
@@ -57,6 +62,20 @@ def test_engines_are_timed_beside_one_run_of_stock(speed, monkeypatch):
     assert list(rows["engine"][[0, 1, 3]]) == ["tabpfn", "tabpfn", "torch"]
     assert rows["auc"].isna().all()
     assert rows["max_difference"][2:].max() < 1e-4
+
+
+@pytest.mark.slow
+def test_predicting_is_timed_beside_the_rivals_for_both_types_of_task(speed):
+    rows = speed("--case predict").set_index(["suite", "method"])
+    assert list(rows.index.unique("method")) == ["Boosted-TabPFN", "RandomForest", "CatBoost"]
+    assert (rows[["fit_seconds", "latency_ms", "predict_seconds", "ten_calls_seconds"]] > 0).all(
+        axis=None
+    )
+    table = mixed_table(200, 20, regression=True)
+    model = ForestTabPFNRegressor(**EXACT).fit(table.train, table.train_labels)
+    rmse = root_mean_squared_error(table.test_labels, model.predict(table.test))
+    assert rows["loss"]["mixed regression", "Boosted-TabPFN"] == pytest.approx(rmse, rel=1e-4)
+    assert set(speed("--case predict -t sonar")["task"]) == {"sonar"}
 
 
 def test_a_choice_that_leaves_nothing_to_time_is_named(speed):

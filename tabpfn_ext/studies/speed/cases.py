@@ -10,7 +10,7 @@ from tabpfn_ext.backbone.locate import cache_folder, resolve_backbone
 from tabpfn_ext.backbone.runtime import resolve_runtime, using_engine
 from tabpfn_ext.studies.random_weights import write_random_checkpoint
 from tabpfn_ext.studies.setting import Record, Setting
-from tabpfn_ext.studies.speed import ensembles, local, scale
+from tabpfn_ext.studies.speed import ensembles, local, predict, scale
 from tabpfn_ext.studies.speed.meters import matrix_product_rate
 from tabpfn_ext.studies.speed.plan import Plan
 
@@ -22,6 +22,7 @@ CASES: dict[str, Callable[[Setting, Plan], list[Record]]] = {
     "sharing": local.run_equal_sizes,
     "scale": scale.run_rows,
     "queries": scale.run_queries,
+    "predict": predict.run,
 }
 
 
@@ -61,6 +62,8 @@ def _run_case(setting: Setting, plan: Plan, case: str, random_weights: bool) -> 
         with using_engine(engine):
             runtime = resolve_runtime(setting.runtime.device, setting.model_options["precision"])
             rows += CASES[case](replace(setting, runtime=runtime), plan)
-    if random_weights:  # their AUC means nothing
-        return [row | {key: np.nan for key in row if key.startswith("auc")} for row in rows]
+    if random_weights:  # their scores mean nothing
+        return [
+            row | {key: np.nan for key in row if key.startswith(("auc", "loss"))} for row in rows
+        ]
     return rows
