@@ -1,6 +1,7 @@
 """Options that commands share, and AMLB's ways of writing them."""
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 
 import click
@@ -29,37 +30,36 @@ backbone_option = click.option(
 device_option = click.option(
     "--device", default="auto", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps."
 )
-precision_option = click.option(
-    "--precision", type=click.Choice(["auto", "float32"]), default="auto"
+target_option = click.option("--target", metavar="COLUMN", help="The column to predict.")
+
+
+def together(*options: Callable) -> Callable:
+    """Return one decorator that adds these options, in this order."""
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+# How to read and split a table of one's own.
+table_options = together(
+    target_option,
+    click.option(
+        "--type",
+        type=click.Choice(TASK_TYPES),
+        help="What kind of target it is.  [default: by its values]",
+    ),
+    click.option(
+        "--group",
+        metavar="COLUMN|none",
+        help="Rows that share this column's value share a fold.  [default: a repeated id]",
+    ),
+    click.option("--time", metavar="COLUMN", help="Train on the past, test on what follows."),
+    click.option("--drop", multiple=True, metavar="COLUMN...", help="Columns to leave out."),
+    click.option(
+        "--keep",
+        multiple=True,
+        metavar="COLUMN...",
+        help="Columns that stay features, though they look like ids or row numbers.",
+    ),
 )
-
-
-def table_options(command: Callable) -> Callable:
-    """Add the options that say how to read and split a table of one's own."""
-    options = [
-        click.option("--target", metavar="COLUMN", help="The column to predict."),
-        click.option(
-            "--type",
-            type=click.Choice(TASK_TYPES),
-            help="What kind of target it is.  [default: by its values]",
-        ),
-        click.option(
-            "--group",
-            metavar="COLUMN|none",
-            help="Rows that share this column's value share a fold.  [default: a repeated id]",
-        ),
-        click.option("--time", metavar="COLUMN", help="Train on the past, test on what follows."),
-        click.option("--drop", multiple=True, metavar="COLUMN...", help="Columns to leave out."),
-        click.option(
-            "--keep",
-            multiple=True,
-            metavar="COLUMN...",
-            help="Columns that stay features, though they look like ids or row numbers.",
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
 
 
 class AmlbCommand(PlainErrors):

@@ -47,7 +47,7 @@ def command(backbone: str, device: str, rows: int, engines: tuple[str, ...], hea
         failed.update(parity["engine"][~parity["holds"]])
         if file.task == "regression":
             continue
-        title = f"Fit and predict, {rows:,} training rows, 4 estimators, median of {check.REPEATS}"
+        title = f"Fit and predict, {rows:,} training rows, 4 estimators, median seconds"
         _show(title, check.speed(file, runtime, usable, rows, exits=heads), "{:.2f}")
         if heads:
             title = f"Exit heads, on {check.HEAD_TASKS} synthetic tasks"

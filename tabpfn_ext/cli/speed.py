@@ -1,18 +1,13 @@
 """`tabpfn-ext speed`."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tabpfn_ext.cli._options import (
-    POSITIVE,
-    AmlbCommand,
-    backbone_option,
-    data_option,
-    device_option,
-    precision_option,
-    task_option,
-)
+from tabpfn_ext.cli._options import POSITIVE, AmlbCommand
+from tabpfn_ext.cli._study_setting import read_setting, setting_options
 
 CASES = (
     "ensemble",
@@ -40,7 +35,11 @@ SIZES = (10_000, 100_000, 1_000_000)
     help="native, torch, compiled, graphs or compiled-graphs. Repeatable. Default: the usual one.",
 )
 @click.option(
-    "--suite", "suites", multiple=True, metavar="NAME", help="In place of a case's own. Repeatable."
+    "--suite",
+    "suites",
+    multiple=True,
+    metavar="NAME",
+    help="A suite or a table's file, in place of a case's own. Repeatable.",
 )
 @click.option(
     "--random-weights", is_flag=True, help="Run every case on random weights of the official size."
@@ -75,47 +74,33 @@ SIZES = (10_000, 100_000, 1_000_000)
     show_default=True,
     help="Of those, how many get a stock fit.",
 )
-@task_option
-@data_option
-@backbone_option
-@device_option
-@precision_option
+@setting_options
 def command(
     output: Path,
     cases: tuple[str, ...],
     engines: tuple[str, ...],
-    suites: tuple[str, ...],
     random_weights: bool,
     sizes: tuple[int, ...],
     repeats: int,
     sample: int,
     stock_sample: int,
-    tasks: tuple[str, ...],
-    data_dir: Path | None,
-    backbone: str,
-    device: str,
-    precision: str,
+    **options: Any,
 ) -> None:
-    """Time ours and stock tabpfn side by side. Run it again to resume."""
-    from tabpfn_ext.backbone.locate import resolve_backbone
-    from tabpfn_ext.backbone.runtime import checked_engine, resolve_runtime
-    from tabpfn_ext.studies.setting import Setting, write_rows
-    from tabpfn_ext.studies.speed import predict
+    """Time ours beside stock tabpfn and other rivals. Run it again to resume."""
+    from tabpfn_ext.backbone.runtime import checked_engine
+    from tabpfn_ext.files import write_text
+    from tabpfn_ext.report.formats import csv
     from tabpfn_ext.studies.speed.cases import measure
-    from tabpfn_ext.studies.speed.plan import Plan
-    from tabpfn_ext.studies.speed.summary import speed_ups
+    from tabpfn_ext.studies.speed.summary import summaries
+    from tabpfn_ext.studies.speed.turns import Plan
 
-    runtime, units = resolve_runtime(device, precision), output.with_suffix(".units")
-    engines = tuple(checked_engine(name, runtime.device) for name in dict.fromkeys(engines))
-    setting = Setting(resolve_backbone(backbone), runtime, units, data_dir=data_dir, tasks=tasks)
-    plan = Plan(engines or (runtime.engine,), suites, repeats, sample, stock_sample, sizes)
-    click.echo(f"[{setting.backbone.name}] on {runtime.device_name}, {runtime.precision}")
+    setting = read_setting(output.with_suffix(".units"), **options)
+    runtime = setting.runtime
+    named = tuple(checked_engine(name, runtime.device) for name in dict.fromkeys(engines))
+    plan = Plan(repeats, named or (runtime.engine,), sample, stock_sample, sizes)
+    setting = replace(setting, runtime=replace(runtime, engine=plan.engines[0]))
     rows = measure(setting, plan, list(dict.fromkeys(cases or CASES)), random_weights)
-    write_rows(rows, output)
-    if "matmul_rate" in rows:
-        click.echo(f"One large matrix product: {rows['matmul_rate'].max() / 1e9:,.0f} GFLOP/s")
-    predicting = rows["case"] == "predict"
-    for summarise, part in (speed_ups, rows[~predicting]), (predict.summary, rows[predicting]):
-        if len(part) and len(summary := summarise(part)):
-            click.echo(summary.to_string(index=False, float_format="{:.4f}".format, na_rep=""))
+    write_text(output, csv(rows))
+    for summary in summaries(rows):
+        click.echo(summary.to_string(index=False, float_format="{:.4f}".format, na_rep=""))
     click.echo(f"Wrote {output}")

@@ -3,17 +3,12 @@
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import click
 
-from tabpfn_ext.cli._options import (
-    AmlbCommand,
-    backbone_option,
-    data_option,
-    device_option,
-    precision_option,
-    task_option,
-)
+from tabpfn_ext.cli._options import AmlbCommand
+from tabpfn_ext.cli._study_setting import read_setting, setting_options
 
 EXIT_STUDIES = ["layers", "thresholds"]
 STUDIES = [*EXIT_STUDIES, "bias-variance", "learning-curves", "readout", "localization"]
@@ -31,24 +26,14 @@ STUDIES = [*EXIT_STUDIES, "bias-variance", "learning-curves", "readout", "locali
     metavar="FIELD=N",
     help="Change the size, as in queries=1000.",
 )
-@click.option("--target", metavar="COLUMN", help="The label column, if BENCHMARK is a table.")
-@task_option
-@data_option
-@backbone_option
-@device_option
-@precision_option
+@setting_options
 def command(
     name: str,
     benchmark: str | None,
     output: Path,
     size: str,
     changes: tuple[str, ...],
-    target: str | None,
-    tasks: tuple[str, ...],
-    data_dir: Path | None,
-    backbone: str,
-    device: str,
-    precision: str,
+    **options: Any,
 ) -> None:
     """Run one of the papers' experiments: a CSV file and a figure. Run it again to resume.
 
@@ -56,37 +41,21 @@ def command(
     """
     import pandas as pd
 
-    from tabpfn_ext.backbone.locate import resolve_backbone
-    from tabpfn_ext.backbone.runtime import resolve_runtime
-    from tabpfn_ext.datasets.benchmarks import load_benchmark
-    from tabpfn_ext.harness.plugins import Registry
+    from tabpfn_ext.files import write_text
+    from tabpfn_ext.report.formats import csv
     from tabpfn_ext.report.style import figure_style, save_figure
-    from tabpfn_ext.studies.setting import SIZES, Setting, write_rows
+    from tabpfn_ext.studies.setting import SIZES
 
     study = import_module(f"tabpfn_ext.studies.{name.replace('-', '_')}")
     chosen = SIZES[size]
     if name in EXIT_STUDIES:  # that paper runs each fold once
         chosen = replace(chosen, repeats=1)
     chosen = chosen.changed(changes, study.SIZE_FIELDS)
-    suite = None
-    if benchmark is not None:
-        suite = load_benchmark(benchmark, registered=Registry().suites, target=target)
-    elif target is not None:
-        raise ValueError("--target names a column of a table, so give the table's file too.")
-    runtime = resolve_runtime(device, precision)
-    setting = Setting(
-        resolve_backbone(backbone),
-        runtime,
-        output / "units",
-        chosen,
-        data_dir,
-        tasks,
-        benchmark=suite,
-        uses_heads=name in EXIT_STUDIES,
-    )
-    click.echo(f"{name} [{setting.backbone.name}] on {runtime.device_name}, {runtime.precision}")
-    rows = pd.DataFrame(study.run(setting))
-    write_rows(rows, output / f"{name}.csv")
+    setting = read_setting(output / "units", [benchmark] if benchmark else [], **options)
+    rows = pd.DataFrame(study.run(replace(setting, size=chosen, uses_heads=name in EXIT_STUDIES)))
+    if rows.empty:
+        raise ValueError("No classification table could be loaded, and the studies need one.")
+    write_text(output / f"{name}.csv", csv(rows))
     with figure_style():
         save_figure(study.figure(rows), output / name)
     click.echo(study.summary(rows).to_string(float_format="{:.4f}".format))

@@ -6,13 +6,11 @@ A unit is one piece of work under one identity. Benchmark runs and studies share
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tabpfn_ext import __version__
-from tabpfn_ext.files import write_text
 
 Record = dict[str, Any]
 
@@ -36,22 +34,3 @@ def read_record(file: Path) -> Record:
     except (FileNotFoundError, ValueError):
         return {}
     return content if isinstance(content, dict) else {}
-
-
-@dataclass(frozen=True)
-class SavedUnits:
-    """A folder of finished units, one file each, for work that has no run folder."""
-
-    folder: Path
-    identity: Record
-
-    def rows(self, name: str, key: Record, compute: Callable[[], list[Record]]) -> list[Record]:
-        """Return the rows of `compute`, with the key and the identity; it runs only once.
-
-        `name` says what is computed, and `key` all else that the rows depend on.
-        """
-        file = self.folder / f"{unit_name(self.identity, name, key)}.json"
-        if "rows" not in read_record(file):
-            rows = [{**key, **row, **self.identity} for row in compute()]
-            write_text(file, json.dumps({"rows": rows}))
-        return read_record(file)["rows"]

@@ -2,14 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tabpfn_ext.localization.le_tabpfn import LETabPFNClassifier
-from tabpfn_ext.localization.subsampled import SubsampledTabPFNClassifier
-from tabpfn_ext.report.style import framework_color
-from tabpfn_ext.studies.figures import panels, rows_axis
+from tabpfn_ext.studies.figures import lines, panels, rows_axis
 from tabpfn_ext.studies.setting import Record, Setting
 
 SIZE_FIELDS = ("datasets", "queries", "neighbors")
@@ -21,7 +17,7 @@ MODELS = ("TabPFN", "LE-TabPFN")
 
 def run(setting: Setting) -> list[Record]:
     size = setting.size
-    if setting.benchmark or setting.tasks:
+    if setting.benchmarks or setting.tasks:
         raise ValueError("bias-variance draws its own data, so it takes no benchmark and no task.")
     if size.datasets < 2:
         raise ValueError("A variance needs datasets=2 or more.")
@@ -33,12 +29,11 @@ def run(setting: Setting) -> list[Record]:
             setting.unit({**key, "dataset": seed}, predict_both, setting, rows, seed, queries)[0]
             for seed in range(size.datasets)
         ]
+        key |= {"datasets": size.datasets, **setting.identity}
         for model in MODELS:
-            parts = decompose(
-                np.array([each[model] for each in answers]), true_probability(queries)
-            )
+            predicted = np.array([each[model] for each in answers])
             results.append(
-                {"model": model, **key, "datasets": size.datasets, **parts, **setting.identity}
+                {"model": model, **key, **decompose(predicted, true_probability(queries))}
             )
     return results
 
@@ -52,8 +47,8 @@ def predict_both(setting: Setting, rows: int, seed: int, queries: np.ndarray) ->
     features = random.standard_normal((rows, FEATURES))
     labels = random.random(rows) < true_probability(features)
     models = (
-        SubsampledTabPFNClassifier(rows, **setting.model_options),
-        LETabPFNClassifier(setting.size.neighbors, **setting.model_options),
+        setting.model("Subsampled-TabPFN", n_rows=rows),
+        setting.model("LE-TabPFN", n_neighbors=setting.size.neighbors),
     )
     answers = (
         model.fit(features, labels).predict_proba(queries)[:, 1].tolist() for model in models
@@ -74,17 +69,7 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
 
 def figure(rows: pd.DataFrame) -> Figure:
     def draw(axes: Axes, part: pd.DataFrame) -> None:
-        palette = {model: framework_color(model) for model in MODELS}
-        sns.lineplot(
-            part,
-            x="rows",
-            y="value",
-            hue="model",
-            style="model",
-            markers=True,
-            palette=palette,
-            ax=axes,
-        )
+        lines(axes, part, "rows", "value", "model")
         axes.set(ylabel="Squared probability", ylim=(0, 1.05 * long["value"].max()))
         rows_axis(axes)
 

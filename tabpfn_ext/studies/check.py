@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,14 @@ from tabpfn_ext.backbone.load import load_network, read_checkpoint
 from tabpfn_ext.backbone.locate import NAMES, BackboneFile, backbone_path, resolve_backbone
 from tabpfn_ext.backbone.native.build import EngineUnavailable
 from tabpfn_ext.backbone.runtime import Runtime, using_engine
-from tabpfn_ext.backbone.stock import StockTabPFNClassifier
-from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
 from tabpfn_ext.early_exit.schedule import QUICK
 from tabpfn_ext.early_exit.store import find_heads
 from tabpfn_ext.early_exit.training import measure_profile
-from tabpfn_ext.harness.timing import fit_and_predict
-from tabpfn_ext.studies.setting import Record
+from tabpfn_ext.studies.setting import Setting
+from tabpfn_ext.studies.speed.methods import AUTO, CACHED, FULL, STOCK, Contender, contenders
+from tabpfn_ext.studies.speed.synthetic import cut
+from tabpfn_ext.studies.speed.turns import Plan, time_fit_and_predict
+from tabpfn_ext.studies.splits import Split
 from tabpfn_ext.training.prior.causal_tables import draw_table
 from tabpfn_ext.training.prior.tasks import draw_tasks
 
@@ -72,14 +72,15 @@ def _compare_classifiers(
     backbone: BackboneFile, runtime: Runtime, engines: Sequence[str]
 ) -> Iterator[float]:
     """The whole estimators, with categories, gaps and three classes."""
-    train, labels, test = _table(rows=200, queries=96)
-    options = _options(backbone, runtime)
-    stock = StockTabPFNClassifier(fit_mode="fit_with_cache", **options)
-    expected = stock.fit(train, labels).predict_proba(test)
-    for engine in engines:
+    setting, table = Setting(backbone, runtime), _table(rows=200, queries=96)
+
+    def answers(method: str, engine: str) -> np.ndarray:
         with using_engine(engine):
-            ours = EarlyExitTabPFNClassifier(0, **options).fit(train, labels).predict_proba(test)
-        yield np.abs(ours - expected).max()
+            model = Contender(method, engine).build(setting)
+            return model.fit(table.train, table.train_labels).predict_proba(table.test)
+
+    expected = answers(CACHED, engines[0])
+    return (np.abs(answers(FULL, engine) - expected).max() for engine in engines)
 
 
 @torch.no_grad()
@@ -132,36 +133,18 @@ def speed(
     backbone: BackboneFile, runtime: Runtime, engines: Sequence[str], rows: int, exits: bool
 ) -> pd.DataFrame:
     """Fit plus predict, in turns. Speed-ups are over the faster of stock's two modes."""
-    options = _options(backbone, runtime)
-    stock = {
-        "stock": StockTabPFNClassifier(**options),
-        "stock with cache": StockTabPFNClassifier(fit_mode="fit_with_cache", **options),
-    }
-    ours = {"ours, full depth": EarlyExitTabPFNClassifier(0, **options)}
-    if exits:
-        ours["ours, automatic exit"] = EarlyExitTabPFNClassifier("auto", **options)
-    runs = [(name, "", model) for name, model in stock.items()]
-    runs += [(name, engine, model) for engine in engines for name, model in ours.items()]
-    table = _table(rows, queries=rows // 10)
-
-    def seconds(engine: str, model: Any) -> float:
-        with using_engine(engine or engines[0]):
-            return fit_and_predict(runtime.synchronize, model, *table).seconds
-
-    turns = [[seconds(engine, model) for _, engine, model in runs] for _ in range(1 + REPEATS)]
-    medians = np.median(turns[1:], axis=0)  # the first turn warms up
-    lines = pd.DataFrame([run[:2] for run in runs], columns=["model", "engine"])
-    return lines.assign(**{"seconds": medians, "speed-up": medians[: len(stock)].min() / medians})
+    setting, table = Setting(backbone, runtime, uses_heads=exits), _table(rows, rows // 10)
+    everyone = contenders(setting, [STOCK, CACHED, FULL, AUTO], engines)
+    time_fit_and_predict(setting, Plan(repeats=1), everyone, table)  # an engine may compile here
+    times = pd.DataFrame(time_fit_and_predict(setting, Plan(repeats=REPEATS), everyone, table))
+    times["seconds"] = times["fit_seconds"] + times["predict_seconds"]
+    times["speed-up"] = times["seconds"][:2].min() / times["seconds"]
+    return times[["method", "engine", "seconds", "speed-up", "timings"]]
 
 
-def _options(backbone: BackboneFile, runtime: Runtime) -> Record:
-    precision = "float32" if runtime.dtype == torch.float32 else "auto"
-    return {"backbone": backbone.path, "device": str(runtime.device), "precision": precision}
-
-
-def _table(rows: int, queries: int) -> tuple[pd.DataFrame, np.ndarray, pd.DataFrame]:
+def _table(rows: int, queries: int) -> Split:
     random = np.random.default_rng(0)
     values, labels = draw_table(random, rows + queries, columns=7, classes=3)
     table = pd.DataFrame(np.where(random.random(values.shape) < 0.05, np.nan, values))
     table[0] = pd.cut(table[0], 3, labels=["low", "middle", "high"])
-    return table[:rows], labels[:rows], table[rows:]
+    return cut("check", table, labels, rows)

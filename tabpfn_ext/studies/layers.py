@@ -2,16 +2,14 @@
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import log_loss
 
-from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
 from tabpfn_ext.report.style import framework_color
-from tabpfn_ext.studies.figures import panels
+from tabpfn_ext.studies.figures import lines, panels
 from tabpfn_ext.studies.setting import Record, Setting
-from tabpfn_ext.studies.splits import MAX_EXIT_ROWS, Split, exit_splits
+from tabpfn_ext.studies.splits import Split, exit_splits
 
 SIZE_FIELDS = ("small_folds", "large_folds", "repeats")
 COLORS = {
@@ -30,9 +28,7 @@ def run(setting: Setting) -> list[Record]:
 
 def score_layers(setting: Setting, split: Split, seed: int) -> list[Record]:
     # Any numeric threshold serves, whereas "auto" would hold training rows out to choose a depth.
-    model = EarlyExitTabPFNClassifier(
-        threshold=0.1, max_rows=MAX_EXIT_ROWS, random_state=seed, **setting.model_options
-    ).fit(split.train, split.train_labels)
+    model = setting.model("EarlyExit-TabPFN", seed).fit(split.train, split.train_labels)
     return [
         {
             "decoder": decoder,
@@ -53,17 +49,7 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
 
 def figure(rows: pd.DataFrame) -> Figure:
     def draw(axes: Axes, suite: pd.DataFrame) -> None:
-        sns.lineplot(
-            suite,
-            x="layer",
-            y="auc",
-            hue="decoder",
-            style="decoder",
-            markers=True,
-            palette=COLORS,
-            seed=0,
-            ax=axes,
-        )
+        lines(axes, suite, "layer", "auc", "decoder", palette=COLORS)
         axes.set(xlabel="Layer", ylabel="Mean ROC AUC", xticks=np.unique(suite["layer"]))
 
     return panels(_by_task(rows), "suite", draw, "AUC by layer, with 95% intervals over tables")

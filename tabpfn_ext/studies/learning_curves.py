@@ -1,12 +1,10 @@
 """AUC over the size of the training set, for four models."""
 
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tabpfn_ext.report.style import framework_color
-from tabpfn_ext.studies.figures import panels, rows_axis
+from tabpfn_ext.studies.figures import lines, panels, rows_axis
 from tabpfn_ext.studies.models import score
 from tabpfn_ext.studies.setting import Record, Setting
 from tabpfn_ext.studies.splits import localization_splits
@@ -35,18 +33,7 @@ def summary(rows: pd.DataFrame) -> pd.DataFrame:
 
 def figure(rows: pd.DataFrame) -> Figure:
     def draw(axes: Axes, task: pd.DataFrame) -> None:
-        palette = {model: framework_color(model) for model in task["model"]}
-        sns.lineplot(
-            task,
-            x="rows",
-            y="auc",
-            hue="model",
-            style="model",
-            markers=True,
-            palette=palette,
-            errorbar="sd",
-            ax=axes,
-        )
+        lines(axes, task, "rows", "auc", "model", errorbar="sd")
         axes.set_ylabel("ROC AUC")
         rows_axis(axes)
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from tabpfn_ext.backbone.load import load_network
 from tabpfn_ext.report.style import framework_color
-from tabpfn_ext.studies.figures import panels
+from tabpfn_ext.studies.figures import lines, panels
 from tabpfn_ext.studies.models import REMOTE, score
 from tabpfn_ext.studies.setting import Record, Setting
 from tabpfn_ext.studies.splits import Split, localization_splits
@@ -57,22 +57,11 @@ def figure(rows: pd.DataFrame) -> Figure:
     palette[REMOTE] = framework_color(REMOTE)
 
     def draw(axes: Axes, model: pd.DataFrame) -> None:
-        sns.lineplot(
-            model,
-            x="readout_layer",
-            y="auc",
-            hue="line",
-            style="line",
-            markers=True,
-            palette=palette,
-            errorbar=None,
-            ax=axes,
-        )
+        lines(axes, model, "readout_layer", "auc", "line", palette=palette, errorbar=None)
         layers = np.unique(model["readout_layer"])
         axes.set_xticks(layers, ["raw " if layer < 0 else f" {layer}" for layer in layers])
         axes.set(xlabel="Readout layer", ylabel="Mean ROC AUC")
 
-    lines = (
-        rows["noise_percent"].map("{}% noise features".format).mask(rows["model"] == REMOTE, REMOTE)
-    )
-    return panels(rows.assign(line=lines), "model", draw, "AUC by readout layer, mean over tables")
+    noise = rows["noise_percent"].map("{}% noise features".format)
+    named = rows.assign(line=noise.mask(rows["model"] == REMOTE, REMOTE))
+    return panels(named, "model", draw, "AUC by readout layer, mean over tables")

@@ -1,12 +1,12 @@
 """What a study runs on, how large it is, and how it resumes."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import torch
 from rich.console import Console
 
@@ -16,8 +16,12 @@ from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.datasets.benchmarks import Benchmark
 from tabpfn_ext.early_exit.store import ensure_heads
 from tabpfn_ext.files import write_text
-from tabpfn_ext.report.formats import csv
-from tabpfn_ext.results.identity import Record, SavedUnits, run_identity
+from tabpfn_ext.harness.builtin import register_frameworks
+from tabpfn_ext.harness.definitions import Job
+from tabpfn_ext.results.identity import Record, read_record, run_identity, unit_name
+
+FRAMEWORKS = {framework.name: framework for framework in register_frameworks()}
+RIVALS = ("RandomForest", "CatBoost")  # the frameworks here that have no backbone
 
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
@@ -67,21 +71,28 @@ SIZES = {
 class Setting:
     backbone: BackboneFile
     runtime: Runtime
-    folder: Path  # for finished units
+    folder: Path = Path()  # for finished units
     size: Size = SIZES["quick"]
     data_dir: Path | None = None
     tasks: tuple[str, ...] = ()  # no names choose every task
-    benchmark: Benchmark | None = None  # in place of the paper's suites
+    benchmarks: tuple[Benchmark, ...] = ()  # in place of the usual suites
     uses_heads: bool = True  # whether results depend on the exit heads, which may need training
 
     @property
     def model_options(self) -> dict[str, Any]:
-        """The arguments that put any of our classifiers on this backbone and device."""
+        """The arguments that put any of our estimators on this backbone and device."""
         return {
             "backbone": str(self.backbone.path),
             "device": str(self.runtime.device),
             "precision": "float32" if self.runtime.precision == "float32" else "auto",
         }
+
+    def model(self, name: str, seed: int = 0, **params: Any) -> Any:
+        """Build a built-in framework's model as a run does, with these changes to its params."""
+        framework, options = FRAMEWORKS[name], {} if name in RIVALS else self.model_options
+        job = Job(name, {**framework.params, **options, **params}, seed, type=self.backbone.task)
+        here = replace(job, device=str(self.runtime.device), cores=torch.get_num_threads())
+        return framework.build(here)
 
     @cached_property
     def identity(self) -> Record:
@@ -101,15 +112,11 @@ class Setting:
         self, key: Record, compute: Callable[..., list[Record]], *arguments: Any
     ) -> list[Record]:
         """Run `compute` unless it has run before; `key` must name all that its rows depend on."""
-
-        def announce_and_compute() -> list[Record]:
+        name = unit_name(self.identity, compute.__module__, compute.__name__, key)
+        file = self.folder / f"{name}.json"
+        if "rows" not in read_record(file):
             shown = (f"{name} {value}" for name, value in key.items() if name != "data_fingerprint")
             console.print(", ".join(shown))
-            return compute(*arguments)
-
-        name = f"{compute.__module__}.{compute.__name__}"
-        return SavedUnits(self.folder, self.identity).rows(name, key, announce_and_compute)
-
-
-def write_rows(rows: pd.DataFrame, path: Path) -> None:
-    write_text(path, csv(rows))
+            rows = [key | self.identity | row for row in compute(*arguments)]
+            write_text(file, json.dumps({"rows": rows}))
+        return read_record(file)["rows"]

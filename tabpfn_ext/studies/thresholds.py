@@ -6,12 +6,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import entropy
 
-from tabpfn_ext.early_exit.classifier import EarlyExitTabPFNClassifier
 from tabpfn_ext.harness.timing import fit_and_predict, warm_up
 from tabpfn_ext.report.style import framework_color
 from tabpfn_ext.studies.figures import panels
 from tabpfn_ext.studies.setting import Record, Setting
-from tabpfn_ext.studies.splits import MAX_EXIT_ROWS, Split, exit_splits
+from tabpfn_ext.studies.splits import Split, exit_splits
 
 SIZE_FIELDS = ("small_folds", "large_folds", "repeats")
 THRESHOLDS = (0.5, 0.4, 0.3, 0.2, 0.1)
@@ -19,7 +18,7 @@ MARKERS = {"0.1": "o", "0.2": "+", "0.3": "x", "0.4": "^", "0.5": "s", "auto": "
 
 
 def run(setting: Setting) -> list[Record]:
-    warm_up(EarlyExitTabPFNClassifier(threshold=THRESHOLDS[0], **setting.model_options))
+    warm_up(setting.model("EarlyExit-TabPFN"))
     return [
         row
         for split, seed in exit_splits(setting)
@@ -29,12 +28,9 @@ def run(setting: Setting) -> list[Record]:
 
 def time_exits(setting: Setting, split: Split, seed: int) -> list[Record]:
     def measure(threshold: float | str) -> Record:
-        model = EarlyExitTabPFNClassifier(
-            threshold=threshold, max_rows=MAX_EXIT_ROWS, random_state=seed, **setting.model_options
-        )
-        done = fit_and_predict(
-            setting.runtime.synchronize, model, split.train, split.train_labels, split.test
-        )
+        model = setting.model("EarlyExit-TabPFN", seed, threshold=threshold)
+        tables = split.train, split.train_labels, split.test
+        done = fit_and_predict(setting.runtime.synchronize, model, *tables)
         return {
             "auc": split.auc(done.answers),
             "seconds": done.seconds,

@@ -6,7 +6,6 @@ from sklearn.metrics import roc_auc_score
 
 from tabpfn_ext.results.columns import has_failed
 from tabpfn_ext.results.csv_text import guard_formula, unguard_formula
-from tabpfn_ext.results.identity import SavedUnits, run_identity
 from tabpfn_ext.tables.scores import macro_auc
 
 
@@ -39,16 +38,3 @@ def test_macro_auc_is_scikit_learns_over_the_classes_that_have_one():
     expected = np.mean([roc_auc_score(labels == label, tied[:, label]) for label in range(3)])
     assert macro_auc(labels, tied) == pytest.approx(expected)
     assert np.isnan(macro_auc(np.zeros(60, int), tied))
-
-
-def test_a_unit_is_computed_again_only_if_it_differs_or_is_damaged(tmp_path):
-    calls = iter(range(9))
-
-    def value(key, **settings):
-        units = SavedUnits(tmp_path, run_identity(**settings))
-        return units.rows("count", {"key": key}, lambda: [{"call": next(calls)}])[0]["call"]
-
-    assert [value("a"), value("a"), value("b"), value("a", engine="C")] == [0, 0, 1, 2]
-    for file in tmp_path.iterdir():
-        file.write_text("{")
-    assert value("a") == 3

@@ -10,7 +10,8 @@ from tabpfn_ext.backbone.native.build import EngineUnavailable
 from tabpfn_ext.cli import main
 from tabpfn_ext.cli import speed as speed_command
 from tabpfn_ext.studies import check, random_weights
-from tabpfn_ext.studies.speed import cases, local, predict, scale
+from tabpfn_ext.studies.setting import FRAMEWORKS
+from tabpfn_ext.studies.speed import cases, methods
 from tabpfn_ext.studies.speed.summary import speed_ups
 from tabpfn_ext.studies.speed.synthetic import mixed_table
 
@@ -18,11 +19,10 @@ from tabpfn_ext.studies.speed.synthetic import mixed_table
 @pytest.fixture
 def speed(tmp_path, monkeypatch):
     """Runs the benchmark with small stand-ins for two tables, and returns its rows."""
-    monkeypatch.setattr(local, "NEIGHBORS", 64)
-    monkeypatch.setattr(scale, "QUERIES_OF_LONG_TABLES", 20)
-    monkeypatch.setattr(predict, "ROWS", 200)
-    monkeypatch.setattr(predict, "QUERIES", 20)
-    monkeypatch.setattr(cases, "matrix_product_rate", lambda runtime: 1e12)
+    monkeypatch.setitem(FRAMEWORKS["LE-TabPFN"].params, "n_neighbors", 64)
+    monkeypatch.setattr(cases, "QUERIES_OF_LONG_TABLES", 20)
+    monkeypatch.setattr(cases, "PREDICT_ROWS", 200)
+    monkeypatch.setattr(cases, "PREDICT_QUERIES", 20)
     for name, rows in (("pmlbmini/sonar", 120), ("localization/electricity", 200)):
         X, y = blobs(rows, columns=2, spread=2.5)
         path = tmp_path / "data" / f"{name}.parquet"
@@ -47,8 +47,8 @@ def test_speed_compares_like_with_like(speed):
     of_suites = rows.query("task != 'synthetic'").set_index("method")
     assert of_suites["max_difference"]["full depth"] < 1e-4
     assert of_suites["max_difference"]["LE-TabPFN"] < 0.02  # an absent class's floor
-    assert (of_suites["predict_seconds"] > 0).sum() == 10
-    assert of_suites["context_rows"][local.WITH_EXIT] == of_suites["context_rows"][local.SHARED]
+    assert (of_suites["predict_seconds"] > 0).all()
+    assert of_suites["context_rows"][methods.WITH_EXIT] == of_suites["context_rows"][methods.SHARED]
     assert len(speed_ups(of_suites.reset_index())) == 8
     on_synthetic = speed_ups(rows.query("case == 'scale'"))
     assert list(on_synthetic["ours"]) == ["Forest-TabPFN", "Boosted-TabPFN"]
@@ -65,7 +65,7 @@ def test_engines_are_timed_beside_one_run_of_stock(speed, monkeypatch):
 
 
 @pytest.mark.slow
-def test_predicting_is_timed_beside_the_rivals_for_both_types_of_task(speed):
+def test_predicting_is_timed_beside_the_rivals_for_both_types_of_task(speed, tmp_path):
     rows = speed("--case predict").set_index(["suite", "method"])
     assert list(rows.index.unique("method")) == ["Boosted-TabPFN", "RandomForest", "CatBoost"]
     assert (rows[["fit_seconds", "latency_ms", "predict_seconds", "ten_calls_seconds"]] > 0).all(
@@ -76,6 +76,12 @@ def test_predicting_is_timed_beside_the_rivals_for_both_types_of_task(speed):
     rmse = root_mean_squared_error(table.test_labels, model.predict(table.test))
     assert rows["loss"]["mixed regression", "Boosted-TabPFN"] == pytest.approx(rmse, rel=1e-4)
     assert set(speed("--case predict -t sonar")["task"]) == {"sonar"}
+
+    table.train.assign(amount=table.train_labels).to_csv(tmp_path / "mine.csv", index=False)
+    rows = speed(f"--case predict --suite {tmp_path}/mine.csv --target amount")
+    assert rows[["task", "rows", "queries"]].drop_duplicates().values.tolist() == [
+        ["mine", 180, 20]
+    ]
 
 
 def test_a_choice_that_leaves_nothing_to_time_is_named(speed):
@@ -104,11 +110,11 @@ def test_speed_ups_are_geometric_means_against_stocks_best_mode():
 def test_our_methods_are_compared_on_the_same_engine_and_tables():
     rows = pd.DataFrame(
         [
-            ("a", local.SHARED, "native", 2),
-            ("a", local.FOREST, "native", 1),
-            ("b", local.FOREST, "native", 50),
-            ("a", local.SHARED, "torch", 12),
-            ("a", local.FOREST, "torch", 4),
+            ("a", methods.SHARED, "native", 2),
+            ("a", methods.FOREST, "native", 1),
+            ("b", methods.FOREST, "native", 50),
+            ("a", methods.SHARED, "torch", 12),
+            ("a", methods.FOREST, "torch", 4),
         ],
         columns=["task", "method", "engine", "fit_seconds"],
     ).assign(backbone="mini", suite="large", predict_seconds=0, auc=0.9)
@@ -130,7 +136,7 @@ def test_check_tries_each_engine_and_fails_without_parity(monkeypatch):
     result = CliRunner().invoke(main, arguments)
     assert result.exit_code == 0, result.output
     assert "The compiled engine cannot run: there is no C++ compiler" in result.output
-    assert "ours, automatic exit  torch" in result.output
+    assert "EarlyExit-TabPFN-auto  torch" in result.output
     assert CliRunner().invoke(main, [*arguments, "--engine", "compiled"]).exit_code == 1
 
     monkeypatch.setitem(check.TOLERANCES, "float32", 0)

@@ -1,9 +1,11 @@
+from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from checkpoints import EXACT, blobs
 from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
@@ -131,6 +133,20 @@ def test_saved_units_follow_the_heads(tmp_path, monkeypatch):
         setting = Setting(resolve_backbone("mini"), resolve_runtime("cpu"), tmp_path)
         assert setting.unit({}, compute)[0]["heads_sha256"] == digest
     assert len(calls) == 2
+
+
+def test_a_unit_is_computed_again_only_if_it_differs_or_is_damaged(tmp_path):
+    calls = iter(range(9))
+
+    def value(key, dtype=torch.float32):
+        runtime = replace(resolve_runtime("cpu"), dtype=dtype)
+        setting = Setting(resolve_backbone("mini"), runtime, tmp_path)
+        return setting.unit({"key": key}, lambda: [{"call": next(calls)}])[0]["call"]
+
+    assert [value("a"), value("a"), value("b"), value("a", torch.bfloat16)] == [0, 0, 1, 2]
+    for file in tmp_path.iterdir():
+        file.write_text("{")
+    assert value("a") == 3
 
 
 def test_the_decomposition_recovers_a_known_bias_and_variance():

@@ -1,28 +1,68 @@
-"""Running the speed benchmark's cases, on each engine that is asked for."""
+"""The speed benchmark's cases: which methods meet on which tables."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from tabpfn_ext.backbone.locate import cache_folder, resolve_backbone
-from tabpfn_ext.backbone.runtime import resolve_runtime, using_engine
+from tabpfn_ext.backbone.locate import NAMES, cache_folder, resolve_backbone
+from tabpfn_ext.early_exit.store import heads_at_hand
+from tabpfn_ext.studies.check import checkpoints
 from tabpfn_ext.studies.random_weights import write_random_checkpoint
-from tabpfn_ext.studies.setting import Record, Setting
-from tabpfn_ext.studies.speed import ensembles, local, predict, scale
-from tabpfn_ext.studies.speed.meters import matrix_product_rate
-from tabpfn_ext.studies.speed.plan import Plan
+from tabpfn_ext.studies.setting import RIVALS, Record, Setting
+from tabpfn_ext.studies.speed import methods as m
+from tabpfn_ext.studies.speed.synthetic import mixed_table, numeric_table
+from tabpfn_ext.studies.speed.turns import Plan, time_fit_and_predict, time_fitted_models
+from tabpfn_ext.studies.splits import Split, chosen_tasks, splits
 
-CASES: dict[str, Callable[[Setting, Plan], list[Record]]] = {
-    "ensemble": ensembles.run,
-    "official-size": ensembles.run,
-    "localization": local.run_per_query,
-    "forest": local.run_shared,
-    "sharing": local.run_equal_sizes,
-    "scale": scale.run_rows,
-    "queries": scale.run_queries,
-    "predict": predict.run,
+QUERIES_OF_LONG_TABLES = 2_000
+PREDICT_ROWS, PREDICT_QUERIES = 40_000, 30_000
+
+
+def _first_folds(suites: Sequence[str], setting: Setting, plan: Plan) -> Iterable[Split]:
+    """A task that -t names is left to the cases of its suite, unless --suite replaces those."""
+    tasks = chosen_tasks(setting, suites)
+    return splits(setting, [each for each in tasks if setting.benchmarks or each[0] in suites])
+
+
+def _growing_rows(setting: Setting, plan: Plan) -> Iterable[Split]:
+    return (numeric_table(rows, QUERIES_OF_LONG_TABLES, features=20) for rows in plan.sizes)
+
+
+def _growing_queries(setting: Setting, plan: Plan) -> Iterable[Split]:
+    return (numeric_table(200, queries, features=4) for queries in plan.sizes)
+
+
+def _mixed_or_chosen(setting: Setting, plan: Plan) -> Iterable[Split]:
+    if tasks := chosen_tasks(setting, ()):
+        return (split.with_queries(PREDICT_QUERIES, seed=0) for split in splits(setting, tasks))
+    return [mixed_table(PREDICT_ROWS, PREDICT_QUERIES, setting.backbone.task == "regression")]
+
+
+class Case(NamedTuple):
+    tables: Callable[[Setting, Plan], Iterable[Split]]
+    methods: Sequence[str]
+    time: Callable[..., list[Record]] = time_fit_and_predict
+
+
+_ENSEMBLE = Case(partial(_first_folds, ["pmlbmini", "large"]), [m.CACHED, m.STOCK, m.FULL, m.AUTO])
+CASES = {
+    "ensemble": _ENSEMBLE,
+    "official-size": _ENSEMBLE,
+    "localization": Case(partial(_first_folds, ["localization"]), [m.STOCK_LOOP, m.PER_QUERY]),
+    "forest": Case(
+        partial(_first_folds, ["localization", "large"]),
+        [m.SHARED, m.WITH_EXIT, m.FOREST, m.BOOSTED],
+    ),
+    # This tells the effect of sharing contexts from that of their size.
+    "sharing": Case(
+        partial(_first_folds, ["localization"]), [m.SHORT_PER_QUERY, m.SHORT_SHARED, m.LONG_SHARED]
+    ),
+    "scale": Case(_growing_rows, [m.FOREST, m.BOOSTED, m.SHARED]),
+    "queries": Case(_growing_queries, [m.SHARED, m.AUTO]),
+    "predict": Case(_mixed_or_chosen, [m.BOOSTED, *RIVALS], time_fitted_models),
 }
 
 
@@ -30,40 +70,41 @@ def measure(
     setting: Setting, plan: Plan, cases: Sequence[str], random_weights: bool
 ) -> pd.DataFrame:
     """Return a row for each case, table, method and engine."""
-    records = [
-        {"case": case, **row}
-        for case in cases
-        for row in _run_case(setting, plan, case, random_weights or case == "official-size")
-    ]
-    if not records:
+    rows: list[Record] = []
+    for name in cases:
+        if random_weights or name == "official-size":
+            rows += map(_without_scores, _run(name, _with_random_weights(setting), plan))
+        else:
+            for own in _for_each_task(setting) if name == "predict" else [setting]:
+                rows += _run(name, own, plan)
+    if not rows:
         raise ValueError("None of the chosen tables is in these cases' suites. See --suite.")
-    rows = pd.DataFrame(records)
-    if "ran_on" in rows:  # one saved unit can hold stock and several engines
-        rows["engine"] = rows.pop("ran_on").fillna(rows["engine"])
-    if "operations" in rows:
-        rate = rows["matmul_rate"] = matrix_product_rate(setting.runtime)
-        seconds = rows["fit_seconds"] + rows["predict_seconds"]
-        rows["matmul_share"] = rows["operations"] / seconds / rate
-    return rows
+    return pd.DataFrame(rows)
 
 
-def with_random_weights(setting: Setting) -> Setting:
+def _run(name: str, setting: Setting, plan: Plan) -> Iterator[Record]:
+    case = CASES[name]
+    everyone = m.contenders(setting, case.methods, plan.engines)
+    sizes = {"repeats": plan.repeats, "sample": plan.sample, "stock_sample": plan.stock_sample}
+    for split in case.tables(setting, plan):
+        key = {"case": name, **split.key, "rows": len(split.train), "queries": len(split.test)}
+        key |= sizes | {"engines": " ".join(plan.engines)}
+        yield from setting.unit(key, case.time, setting, plan, everyone, split)
+
+
+def _with_random_weights(setting: Setting) -> Setting:
     """The official model's size, which is all that its speed at full depth depends on."""
     path = write_random_checkpoint(cache_folder() / "random-official-size.ckpt")
     return replace(setting, backbone=resolve_backbone(path), uses_heads=False)
 
 
-def _run_case(setting: Setting, plan: Plan, case: str, random_weights: bool) -> list[Record]:
-    if random_weights:
-        setting = with_random_weights(setting)
-    rows = []
-    runs_all_engines = CASES[case] is ensembles.run
-    for engine in plan.engines[:1] if runs_all_engines else plan.engines:
-        with using_engine(engine):
-            runtime = resolve_runtime(setting.runtime.device, setting.model_options["precision"])
-            rows += CASES[case](replace(setting, runtime=runtime), plan)
-    if random_weights:  # their scores mean nothing
-        return [
-            row | {key: np.nan for key in row if key.startswith(("auc", "loss"))} for row in rows
-        ]
-    return rows
+def _without_scores(row: Record) -> Record:
+    return row | {name: float("nan") for name in row if name.startswith(("auc", "loss"))}
+
+
+def _for_each_task(setting: Setting) -> Iterator[Setting]:
+    """A named backbone has both types of task. The forest uses heads, but never trains any."""
+    file = setting.backbone
+    for backbone in checkpoints(file.name if file.name in NAMES else str(file.path)):
+        has_heads = backbone.task == "classification" and bool(heads_at_hand("auto", backbone))
+        yield replace(setting, backbone=backbone, uses_heads=has_heads)

@@ -3,48 +3,47 @@
 import pandas as pd
 from scipy.stats import gmean
 
-from tabpfn_ext.studies.speed.ensembles import AUTO, CACHED, FULL, STOCK
-from tabpfn_ext.studies.speed.local import BOOSTED, FOREST, PER_QUERY, SHARED, STOCK_LOOP, WITH_EXIT
-from tabpfn_ext.studies.speed.plan import STOCK_ENGINE
+from tabpfn_ext.studies.speed import methods as m
 
 # Ours, what it is held against (the fastest of them on each table), and the AUC that both have.
 COMPARISONS = (
-    (FULL, [STOCK, CACHED], "auc"),
-    (AUTO, [STOCK, CACHED], "auc"),
-    (AUTO, [FULL], "auc"),
-    (PER_QUERY, [STOCK_LOOP], "auc_stock_sample"),
-    (SHARED, [PER_QUERY], "auc_sample"),
-    (WITH_EXIT, [SHARED], "auc"),
-    (FOREST, [SHARED], "auc"),
-    (BOOSTED, [SHARED], "auc"),
+    (m.FULL, [m.STOCK, m.CACHED], "auc"),
+    (m.AUTO, [m.STOCK, m.CACHED], "auc"),
+    (m.AUTO, [m.FULL], "auc"),
+    (m.PER_QUERY, [m.STOCK_LOOP], "auc_stock_sample"),
+    (m.SHARED, [m.PER_QUERY], "auc_sample"),
+    (m.WITH_EXIT, [m.SHARED], "auc"),
+    (m.FOREST, [m.SHARED], "auc"),
+    (m.BOOSTED, [m.SHARED], "auc"),
 )
+PREDICT_COLUMNS = [
+    *("suite", "task", "method", "engine", "queries", "fit_seconds"),
+    *("latency_ms", "predict_seconds", "ten_calls_seconds", "loss"),
+]
+
+
+def summaries(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """What is printed: the speed-ups, and the case `predict` as it is."""
+    predicting = rows["case"] == "predict"
+    tables = speed_ups(rows[~predicting]), rows[predicting].filter(PREDICT_COLUMNS)
+    return [table for table in tables if len(table)]
 
 
 def speed_ups(rows: pd.DataFrame) -> pd.DataFrame:
     """Each of our methods is held against stock, or against another of ours on the same engine."""
-    if "fit_seconds" not in rows:
-        return pd.DataFrame()
     lines = []
     rows = rows.assign(seconds=rows["fit_seconds"] + rows["predict_seconds"])
     for (backbone, suite), part in rows.groupby(["backbone", "suite"], sort=False):
         for method, baselines, auc in COMPARISONS:
             for engine, ours in part[part["method"] == method].groupby("engine", sort=False):
-                others = part[part["engine"].isin([engine, STOCK_ENGINE])]
+                others = part[part["engine"].isin([engine, m.STOCK_ENGINE])]
                 others = others[others["method"].isin(baselines)].sort_values("seconds")
-                pairs = ours.merge(
-                    others.drop_duplicates("task"), on="task", suffixes=("", "_other")
-                )
+                fastest = others.drop_duplicates("task")
+                pairs = ours.merge(fastest, on="task", suffixes=("", "_other"))
                 if len(pairs):
-                    lines.append(
-                        {
-                            "backbone": backbone,
-                            "suite": suite,
-                            "engine": engine,
-                            "ours": method,
-                            "against": baselines[0],
-                            "tables": len(pairs),
-                            "speed_up": gmean(pairs["seconds_other"] / pairs["seconds"]),
-                            "auc_lost": (pairs[f"{auc}_other"] - pairs[auc]).mean(),
-                        }
-                    )
+                    line = {"backbone": backbone, "suite": suite, "engine": engine}
+                    line |= {"ours": method, "against": baselines[0], "tables": len(pairs)}
+                    line["speed_up"] = gmean(pairs["seconds_other"] / pairs["seconds"])
+                    line["auc_lost"] = (pairs[f"{auc}_other"] - pairs[auc]).mean()
+                    lines.append(line)
     return pd.DataFrame(lines)

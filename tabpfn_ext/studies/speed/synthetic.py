@@ -2,8 +2,21 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.datasets import make_classification
 
 from tabpfn_ext.studies.splits import Split
+
+
+def numeric_table(rows: int, queries: int, features: int) -> Split:
+    informative = features // 2
+    values, labels = make_classification(
+        rows + queries,
+        features,
+        n_informative=informative,
+        n_clusters_per_class=informative,
+        random_state=0,
+    )
+    return cut(f"{rows:,} rows and {queries:,} queries", pd.DataFrame(values), labels, rows)
 
 
 def mixed_table(rows: int, queries: int, regression: bool) -> Split:
@@ -22,5 +35,10 @@ def mixed_table(rows: int, queries: int, regression: bool) -> Split:
     for position, each in enumerate(codes):
         table[f"category {position}"] = pd.Categorical([f"level {code}" for code in each])
     table["date"] = dates
-    key = {"suite": "mixed regression" if regression else "mixed classes", "task": "synthetic"}
+    return cut("mixed regression" if regression else "mixed classes", table, labels, rows)
+
+
+def cut(name: str, table: pd.DataFrame, labels: np.ndarray, rows: int) -> Split:
+    """Train on a generated table's first rows, and test on the others."""
+    key = {"suite": name, "task": "synthetic", "features": table.shape[1]}
     return Split(key, table[:rows], labels[:rows], table[rows:], labels[rows:])
