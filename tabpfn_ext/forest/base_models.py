@@ -69,6 +69,9 @@ class BaseModels:
         def misfit(weights: np.ndarray) -> tuple[float, np.ndarray]:
             value, slopes = self._scoring.misfit(parts @ weights)
             away = weights - even
-            return value + PULL * away @ away, np.tensordot(slopes, parts) + 2 * PULL * away
+            slopes = np.tensordot(slopes, parts) + 2 * PULL * away
+            return (value + PULL * away @ away) / len(parts), slopes / len(parts)
 
-        return minimize(misfit, even, jac=True, bounds=[(0, None)] * len(even)).x
+        # Not L-BFGS, which can stop far from the best weights where the parts are nearly equal.
+        bounds = [(0, None)] * len(even)
+        return minimize(misfit, even, jac=True, bounds=bounds, method="SLSQP", tol=1e-8).x

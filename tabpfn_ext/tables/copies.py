@@ -43,4 +43,4 @@ def _expected_repeats(distinct: pd.DataFrame) -> np.ndarray:
 
 def _value_numbers(column: pd.Series) -> np.ndarray:
     # As text, since a column of objects may hold lists, which have no hash.
-    return pd.factorize(column.astype(str) if column.dtype == object else column)[0] + 1
+    return (column.astype(str) if column.dtype == object else column).array.factorize()[0] + 1
