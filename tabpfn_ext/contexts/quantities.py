@@ -64,8 +64,8 @@ class Quantities:
     def restored(self, answers: np.ndarray) -> np.ndarray:
         # Rounding must not lift an answer off a floor that many targets lie on, nor push it below.
         restored = self._scale.restore(answers).clip(*self._users_bounds)
-        at_bounds = [np.isclose(answers, bound, rtol=1e-12, atol=0) for bound in self.bounds]
-        restored = np.select(at_bounds, self._users_bounds, restored)
+        for bound, users_bound in zip(self.bounds, self._users_bounds, strict=True):
+            restored[np.abs(answers - bound) < 1e-12 * abs(bound)] = users_bound
         restored[:, 0] += self._far_tail
         return restored
 

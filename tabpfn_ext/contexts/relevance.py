@@ -8,7 +8,7 @@ from tabpfn_ext.contexts.trees import draw_seeds, grow_tree, in_threads
 
 TREES = 16
 MOST_ROWS = 4_000  # that grow one tree, and again that judge it
-LEAF_ROWS = 12
+LEAF_ROWS, SPLIT_CANDIDATES = 12, 0.33
 SPARE_COLUMNS = 1.2  # times those that seem to matter
 MOST_COLUMNS_PER_WIDTH = 3 / 8  # a wider backbone tells more columns apart: 24 for mini, 72 for v2
 
@@ -32,7 +32,7 @@ def _held_out_gains(training: Training, seed: int) -> np.ndarray:
     """For each column: its splits' gain on unseen rows, and on the tree's own rows."""
     features, task = training.features, training.task
     own, unseen = (half[:MOST_ROWS] for half in training.groups.halves(seed))
-    model = grow_tree(features, task, own, min(LEAF_ROWS, len(own) // 8), seed)
+    model = grow_tree(features, task, own, min(LEAF_ROWS, len(own) // 8), SPLIT_CANDIDATES, seed)
     tree = model.tree_
     splits = np.flatnonzero(tree.children_left >= 0)
     if not (len(splits) and len(unseen)):

@@ -11,18 +11,19 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from tabpfn_ext.contexts.task import Task
 
-SPLIT_CANDIDATES = 0.33  # the share of the columns that a split may choose from
-
 Tree: TypeAlias = DecisionTreeClassifier | DecisionTreeRegressor
 Result = TypeVar("Result")
 
 
 def grow_tree(
-    features: np.ndarray, task: Task, rows: np.ndarray, leaf_rows: int, seed: int
+    features: np.ndarray, task: Task, rows: np.ndarray, leaf_rows: int, candidates: float, seed: int
 ) -> Tree:
-    """A randomised tree on some training `rows`, whose leaves hold at least `leaf_rows`."""
+    """A randomised tree on some training `rows`, whose leaves hold at least `leaf_rows`.
+
+    `candidates` is the share of the columns that a split may choose from.
+    """
     tree = task.tree_type(
-        min_samples_leaf=max(1, leaf_rows), max_features=SPLIT_CANDIDATES, random_state=seed
+        min_samples_leaf=max(1, leaf_rows), max_features=candidates, random_state=seed
     )
     with config_context(skip_parameter_validation=True):
         return tree.fit(features[rows], task.labels[rows], check_input=False)

@@ -13,6 +13,7 @@ from tabpfn_ext.forest.scoring import Scoring
 FOLDS = 3
 # A wide ridge on all columns alike, and a sharp one on those that matter.
 RIDGES = ({"focus": 0.0, "sharpness": 1.0}, {"focus": 0.5, "sharpness": 4.0})
+RIDGE_TIME_SHARE = 0.15  # of the time that is left under a limit, for all but the last ridge
 PULL = 0.5  # in nats, towards even weights, which decide where there are few rows
 MOST_WEIGHING_ROWS = 20_000
 
@@ -34,7 +35,11 @@ class BaseModels:
         self._boosted: list[BoostedFolds] = []
         if training.is_learnable:
             targets = scoring.ridge_targets()
-            self._ridges = [KernelRidge(training, targets, folds, relevance, **r) for r in RIDGES]
+            for_ridges = clock.part(RIDGE_TIME_SHARE)
+            for shape in RIDGES:
+                self._ridges.append(KernelRidge(training, targets, folds, relevance, **shape))
+                if for_ridges.is_over():
+                    break
             if boosting:
                 settings = (
                     scoring.boosting_targets,

@@ -1,7 +1,5 @@
 """Boosted trees: one model for each fold, and one on all rows."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from tabpfn_ext.forest.clock import Clock
 MOST_ROUNDS, PATIENCE, LEARNING_RATE = 300, 10, 0.1
 FINE_COLUMNS, BINS = 6, (255, 31)
 MOST_LEVELS = 255  # a category with more is known by its target encoding
-TIME_SHARE = 0.6  # of a time limit, by which all models must be done
+TIME_SHARE = 0.6  # of the time that is left under a limit
 LONG_TABLE = 10_000  # rows, from which the folds' models add little to the last one but time
 ROWS_FOR_A_THREAD = 256
 
@@ -46,6 +44,7 @@ class BoostedFolds:
         ).tolist()
         nominal = np.flatnonzero((training.levels > 2) & (training.levels < MOST_LEVELS)).tolist()
         binned = lightgbm.Dataset(features, targets, categorical_feature=nominal, params=params)
+        clock = clock.part(TIME_SHARE)
         self._models: list[lightgbm.Booster] = []
         self.held_out = np.zeros((len(targets), objective.get("num_class", 1)))
         for fold in range(count + 1):  # the last has no rows, so its model sees all
@@ -53,8 +52,8 @@ class BoostedFolds:
             model = lightgbm.Booster(params, binned.subset(seen.tolist()) if len(held) else binned)
             if not fold:
                 model.add_valid(binned.subset(held.tolist()), "held out")
-            is_late = partial(clock.is_past, TIME_SHARE * (fold + 2) / (count + 2))
-            rounds = _boost(model, rounds if len(held) else round(1.15 * rounds), is_late)
+            most = rounds if len(held) else round(1.15 * rounds)  # more rows bear more rounds
+            rounds = _boost(model, most, clock.part(1 / (count + 1 - fold)))
             if len(held):
                 self.held_out[held] = _scores(model, features[held])
             if len(targets) < LONG_TABLE or not len(held):
@@ -85,7 +84,7 @@ def _settings(rows: int, objective: dict[str, Any], seed: int) -> tuple[dict[str
     return params, round(MOST_ROUNDS / haste)
 
 
-def _boost(model: Any, rounds: int, is_late: Callable[[], bool]) -> int:
+def _boost(model: Any, rounds: int, clock: Clock) -> int:
     """Return the rounds that were kept: fewer if time is up, or if held-out rows stop gaining."""
     best_loss, best_round = np.inf, 0
     for done in range(1, rounds + 1):
@@ -93,7 +92,7 @@ def _boost(model: Any, rounds: int, is_late: Callable[[], bool]) -> int:
         losses = [result[2] for result in model.eval_valid()]
         if not losses or losses[0] < best_loss:
             best_loss, best_round = min([best_loss, *losses]), done
-        if done - best_round >= PATIENCE or is_late():
+        if done - best_round >= PATIENCE or clock.is_over():
             break
     model.best_iteration = best_round
     return best_round

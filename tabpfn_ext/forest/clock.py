@@ -5,10 +5,13 @@ from time import monotonic
 
 
 class Clock:
-    def __init__(self, limit: float | None) -> None:
-        self.limit = math.inf if limit is None else limit
-        self._start = monotonic()
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = math.inf if seconds is None else seconds
+        self._end = monotonic() + self.seconds
 
-    def is_past(self, share: float) -> bool:
-        """Whether that share of the limit is used up."""
-        return monotonic() - self._start > share * self.limit
+    def part(self, share: float) -> "Clock":
+        """A clock for the next step, which may take this share of the time that is left."""
+        return Clock(share * (self._end - monotonic()))
+
+    def is_over(self) -> bool:
+        return monotonic() > self._end

@@ -18,10 +18,17 @@ CPU_OPERATIONS = 1.5e11  # in a second, on one core
 GPU_SPEED = 30  # times that; a cautious guess, as no GPU has been measured
 SECONDS_FOR_1000_ROWS = 0.14  # with `mini`
 ROWS_POWER = 0.85  # the base models catch up on long tables
-WIDTH_POWER = 2.5  # the cost of a layer grows with the square, and a stronger backbone earns more
+WIDTH_POWER = 2.75  # the cost of a layer grows with the square, and a stronger backbone earns more
+WITHOUT_BOOSTING = 10  # times as much, since TabPFN then does the boosted trees' work too
 TIME_SHARE = 0.35  # of a time limit
 MOST_CACHE_BYTES = 4 * 2**30
 MOST_TREES = 8
+CELLS_IN_A_SECOND, CELLS_OF_ANY_ROW = 500_000, 40  # that the base models can learn from
+
+
+def affordable_rows(columns: int, time_limit: float) -> int:
+    """How many training rows a time limit leaves room for."""
+    return int(np.clip(CELLS_IN_A_SECOND * time_limit / (columns + CELLS_OF_ANY_ROW), 1_000, 2**31))
 
 
 @dataclass(frozen=True)
@@ -42,11 +49,10 @@ class Designer:
     relevance: np.ndarray
     score_columns: int
 
-    def allowed_seconds(self, table_rows: int, time_limit: float) -> float:
-        usual = SECONDS_FOR_1000_ROWS * (table_rows / 1000) ** ROWS_POWER
-        return min(
-            usual * (self.network.width / MINI_WIDTH) ** WIDTH_POWER, TIME_SHARE * time_limit
-        )
+    def allowed_seconds(self, table_rows: int, boosting: bool, time_limit: float) -> float:
+        with_mini = SECONDS_FOR_1000_ROWS * (table_rows / 1000) ** ROWS_POWER
+        usual = with_mini * (self.network.width / MINI_WIDTH) ** WIDTH_POWER
+        return min(usual * (1 if boosting else WITHOUT_BOOSTING), TIME_SHARE * time_limit)
 
     def choose(self, rows: int, seconds: float, trees: int | str, length: int | str) -> Design:
         """Design a forest for so many rows. The user may have given its `trees` and `length`."""
@@ -65,7 +71,7 @@ class Designer:
     def _from_rich_to_plain(self, rows: int) -> Iterator[Design]:
         """Each step gives up what costs the least accuracy for the time that it saves."""
         width, depth = self.network.width, self.network.depth
-        longest = max(width**2 // 12, 4 * width)  # a wider backbone makes use of far more rows
+        longest = max(width**2 // 16, 4 * width)  # a wider backbone makes use of far more rows
         is_long = rows > 8 * width
         columns = useful_column_count(self.relevance, self.network, is_long)
         yield (

@@ -25,13 +25,12 @@ from tabpfn_ext.contexts.training import TablePreparer
 from tabpfn_ext.early_exit.store import heads_at_hand
 from tabpfn_ext.forest.base_models import BaseModels
 from tabpfn_ext.forest.clock import Clock
-from tabpfn_ext.forest.design import Designer
+from tabpfn_ext.forest.design import Designer, affordable_rows
 from tabpfn_ext.forest.refiner import Refiner
 from tabpfn_ext.forest.scoring import ClassScoring, QuantityScoring, Scoring
 from tabpfn_ext.tables.encoding import Table
 from tabpfn_ext.tables.labels import subsample
 
-CELLS_IN_A_SECOND = 500_000  # of the table, that a time limit leaves room for
 RELEVANCE_TREES = 8
 
 
@@ -63,34 +62,30 @@ class _ForestTabPFN(BackboneEstimator):
             progress_bar(self.progress, "Fitting", 2) as advance,
         ):
             # 1. Prepare the columns, of as many rows as there is time for, and see which matter.
-            most_rows = CELLS_IN_A_SECOND * clock.limit / self.n_features_in_
-            rows = subsample(examples.labels, int(np.clip(most_rows, 1_000, 2**31)), seed)
+            most_rows = affordable_rows(self.n_features_in_, clock.seconds)
+            examples = examples.take(subsample(examples.labels, most_rows, seed))
             self._preparer = TablePreparer("spelling")
-            self._training = training = self._preparer.fit(
-                examples.take(rows), self._task_type, seed
-            )
+            self._training = training = self._preparer.fit(examples, self._task_type, seed)
             relevance = column_relevance(training, RELEVANCE_TREES)
 
             # 2. Fit the base models, and learn from their held-out scores where they are unsure.
             self._scoring = scoring = self._scoring_type(training.task)
             self._base = BaseModels(training, scoring, relevance, self.boosting, clock, advance)
             scores = self._base.held_out
-            scoring.learn(scores, training.groups)
+            scoring.learn(scores, training.groups, may_be_sure=self.boosting)
             unsure = training.groups.thinned(np.flatnonzero(scoring.is_unsure(scores)), seed)
 
             # 3. Design a forest for those rows, by what it would cost.
             heads = heads_at_hand(self.heads, self.backbone_)
             designer = Designer(self._network, heads, relevance, scoring.columns_shown)
-            seconds = designer.allowed_seconds(len(scores), clock.limit)
+            seconds = designer.allowed_seconds(len(scores), self.boosting, clock.seconds)
             trees = self.n_trees if training.is_learnable else 0
             design = designer.choose(len(unsure), seconds, trees, self.context_rows)
             columns = draw_columns(relevance, design.columns, design.trees, seed)
 
             # 4. Grow it while that pays, and take TabPFN's share from the rows that it held out.
             self._refiner = refiner = Refiner(training, scores, scoring, design, heads)
-            self._within_memory(
-                lambda: refiner.grow(training, scores, columns, self._budget, clock, advance)
-            )
+            self._within_memory(lambda: refiner.grow(columns, self._budget, clock, advance))
 
             self.n_trees_, self.depth_ = len(refiner.forest.trees), design.depth
             self.context_rows_, self.context_columns_ = design.context_rows, design.columns

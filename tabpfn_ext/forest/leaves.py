@@ -6,6 +6,7 @@ from tabpfn_ext.contexts.selection import Selection
 from tabpfn_ext.contexts.training import Training
 from tabpfn_ext.contexts.trees import grow_tree
 
+SPLIT_CANDIDATES = 0.5
 SHORTEST_LEAF = 0.7  # times the context length asked for; leaves then have about that length
 LONGEST_CONTEXT = 4  # likewise; a leaf that no split could divide is cut to this
 MOST_GROWING_ROWS = 100_000
@@ -23,7 +24,9 @@ class LeafTree:
             share = max(MOST_GROWING_ROWS / len(rows), FEWEST_GROWING_ROWS_IN_A_LEAF / leaf_rows)
             sample = rows[: int(share * len(rows))]
             least = int(min(share, 1) * leaf_rows)
-            self._tree = grow_tree(training.features, training.task, sample, least, seed).tree_
+            self._tree = grow_tree(
+                training.features, training.task, sample, least, SPLIT_CANDIDATES, seed
+            ).tree_
         leaves = self.leaves_of(training.features)[rows]
         order = leaves.argsort(kind="stable")
         found, starts = np.unique(leaves[order], return_index=True)

@@ -19,15 +19,14 @@ from tabpfn_ext.forest.leaves import Forest, LeafTree
 from tabpfn_ext.forest.scoring import Scoring
 from tabpfn_ext.forest.share import HeldOutAnswers
 
-HELD_OUT_ROWS = 1_000  # by each tree, but between a 32nd and an eighth of the rows
+JUDGING_ROWS = 500  # to hold out, in folds of between a 32nd and an eighth of the rows
 STEP_SECONDS = 0.05  # of TabPFN's work, between two looks at the clock
-TIME_SHARE = 0.95  # of a time limit, after which no further leaf is run
 
 
-class _Trial(NamedTuple):
-    """A new context, and the held-out rows that reach it."""
+class _NewContext(NamedTuple):
+    """A context that has not run yet, and the held-out rows that reach it."""
 
-    context: int
+    number: int
     rows: int
     held: np.ndarray
 
@@ -43,7 +42,8 @@ class Refiner:
         design: Design,
         heads: Heads | None,
     ) -> None:
-        self._scoring, self._design, self._heads = scoring, design, heads
+        self._training, self._scores, self._scoring = training, scores, scoring
+        self._design, self._heads = design, heads
         self.forest, self.base_share = Forest(), 1.0
         self._unsure = np.flatnonzero(scoring.is_unsure(scores))
         features = self._shown(training.features, scores)
@@ -52,38 +52,35 @@ class Refiner:
         self._runner: ContextRunner | None = None
 
     def grow(
-        self,
-        training: Training,
-        scores: np.ndarray,
-        columns_by_tree: np.ndarray,
-        budget: Budget,
-        clock: Clock,
-        advance: Advance,
+        self, columns_by_tree: np.ndarray, budget: Budget, clock: Clock, advance: Advance
     ) -> None:
-        """Add trees while they pay. Each keeps a fold out of its leaves, and is judged on that."""
+        """Add trees while the rows that they hold out show a gain, and take the share from those."""
         design, self.forest = self._design, Forest()
         levels = self._scoring.judged_levels
-        base = self._scoring.with_quantiles(scores, levels)
+        base = self._scoring.with_quantiles(self._scores, levels)
         held_out = HeldOutAnswers(self._scoring, base)
-        waiting: list[_Trial] = []
+        losses = self._scoring.losses(base, slice(None))
+        waiting: list[_NewContext] = []
 
         def run_waiting() -> None:
-            rows = np.concatenate([trial.held for trial in waiting])
-            routes = np.concatenate([np.full(len(each.held), each.context) for each in waiting])
-            if len(rows):
-                shown = self._table.features[rows]
-                held_out.add(rows, self._ask(shown, routes[:, None], base[rows], levels, budget))
-            advance(sum(trial.rows for trial in waiting) / (design.trees * design.covered_rows))
+            # A context that no held-out row reaches is run too, by asking it about any row.
+            asking = [new.held if len(new.held) else [0] for new in waiting]
+            counts, rows = list(map(len, asking)), np.concatenate(asking)
+            routes = np.repeat([new.number for new in waiting], counts)[:, None]
+            found = self._ask(self._table.features[rows], routes, base[rows], levels, budget)
+            is_held = np.repeat([len(new.held) > 0 for new in waiting], counts)
+            held_out.add(rows[is_held], found[is_held])
+            advance(sum(new.rows for new in waiting) / (design.trees * design.covered_rows))
             waiting.clear()
 
-        for number, seed in enumerate(draw_seeds(training.seed, design.trees)):
-            if clock.is_past(TIME_SHARE) or (design.may_stop and not held_out.promise_gain(number)):
+        for number, seed in enumerate(draw_seeds(self._training.seed, design.trees)):
+            if clock.is_over() or (design.may_stop and not held_out.promise_gain(number)):
                 break
-            for trial in self._add_tree(training, base, columns_by_tree[number], seed, budget):
-                waiting.append(trial)
+            for new in self._add_tree(losses, columns_by_tree[number], seed, budget):
+                waiting.append(new)
                 if sum(each.rows for each in waiting) * design.row_seconds > STEP_SECONDS:
                     run_waiting()
-                    if clock.is_past(TIME_SHARE):
+                    if clock.is_over():
                         break
         if waiting:
             run_waiting()
@@ -109,33 +106,32 @@ class Refiner:
             return sparse.csr_array((len(features), len(self._table.originals)))
         selection = self.forest.selection(routes[asking])
         routing = Routing.of(selection, len(asking), self._table, self._design.trees)
-        return sparse.csr_array(sparse.eye(len(features)))[:, asking] @ routing.row_weights(
-            self._table
-        )
+        places = sparse.csr_array(sparse.eye(len(features)))[:, asking]
+        return places @ routing.row_weights(self._table)
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_runner": None}
 
     def _add_tree(
-        self, training: Training, base: np.ndarray, columns: np.ndarray, seed: int, budget: Budget
-    ) -> Iterator[_Trial]:
+        self, losses: np.ndarray, columns: np.ndarray, seed: int, budget: Budget
+    ) -> Iterator[_NewContext]:
         """Make contexts of a new tree's leaves, one by one. The easiest come last, if at all."""
-        scoring, unsure = self._scoring, self._unsure
-        fold_count = int(np.clip(len(unsure) // HELD_OUT_ROWS, 8, 32))
+        training, scoring, unsure = self._training, self._scoring, self._unsure
+        fold_count = int(np.clip(len(unsure) // (2 * JUDGING_ROWS), 8, 32))
         folds = training.groups.folds(fold_count)[unsure]
-        is_held = (folds == len(self.forest.trees) % fold_count) & (np.ptp(folds) > 0)
+        # Two trees at a time hold out the same fold, and so are judged as a small forest. Once
+        # enough rows have judged, the later trees keep all.
+        turn = len(self.forest.trees) // 2
+        is_judged = turn * len(unsure) / fold_count < JUDGING_ROWS and np.ptp(folds) > 0
+        is_held = (folds == turn) & is_judged
         held, rows = unsure[is_held], training.groups.thinned(unsure[~is_held], seed)
         tree = LeafTree(training, rows, self._design.context_rows, seed)
         self.forest.add_tree(tree)
-        held_leaves, losses = (
-            tree.leaves_of(training.features[held]),
-            scoring.losses(base, slice(None)),
-        )
-        covered = 0
+        held_leaves, covered = tree.leaves_of(training.features[held]), 0
         for leaf in sorted(tree.rows, key=lambda each: -losses[tree.rows[each]].mean()):
             own, score_columns = scoring.context(tree.rows[leaf], budget.network.max_classes)
             context = self.forest.add_context(leaf, own, np.append(columns, score_columns))
-            yield _Trial(context, len(own), held[held_leaves == leaf])
+            yield _NewContext(context, len(own), held[held_leaves == leaf])
             if (covered := covered + len(own)) >= self._design.covered_rows:
                 return
 

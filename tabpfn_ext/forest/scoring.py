@@ -43,7 +43,7 @@ class Scoring(Protocol):
     def joined(self, sums: np.ndarray) -> np.ndarray:
         """Turn weighted parts into scores."""
 
-    def learn(self, held_out: np.ndarray, groups: Groups) -> None:
+    def learn(self, held_out: np.ndarray, groups: Groups, may_be_sure: bool) -> None:
         """See how far the base models' scores can be trusted."""
 
     def is_unsure(self, scores: np.ndarray) -> np.ndarray:
@@ -102,7 +102,7 @@ class ClassScoring:
         probabilities = np.exp(_normalised(sums)) + SMALLEST_PROBABILITY * self._task.shares
         return np.log(probabilities / (1 + SMALLEST_PROBABILITY))
 
-    def learn(self, held_out: np.ndarray, groups: Groups) -> None:
+    def learn(self, held_out: np.ndarray, groups: Groups, may_be_sure: bool) -> None:
         """Find the entropy below which rows hold little loss, both expected and seen."""
         entropies = _entropies(held_out)
         order = entropies.argsort()
@@ -110,7 +110,7 @@ class ClassScoring:
         for losses in (entropies, self.losses(held_out, slice(None))):
             within = losses[order].cumsum().searchsorted(SURE_SHARE * losses.sum())
             sure_rows = min(sure_rows, int(within))
-        self._sure_below = entropies[order[sure_rows]] if sure_rows else -np.inf
+        self._sure_below = entropies[order[sure_rows]] if sure_rows and may_be_sure else -np.inf
 
     def is_unsure(self, scores: np.ndarray) -> np.ndarray:
         return _entropies(scores) >= self._sure_below
@@ -190,7 +190,7 @@ class QuantityScoring:
     def joined(self, sums: np.ndarray) -> np.ndarray:
         return (self._origin + sums).clip(*self._task.bounds)
 
-    def learn(self, held_out: np.ndarray, groups: Groups) -> None:
+    def learn(self, held_out: np.ndarray, groups: Groups, may_be_sure: bool) -> None:
         self._distributions = ResidualDistributions(held_out[:, 0], self._task, groups)
         errors = self._errors(self.with_quantiles(held_out, self.judged_levels), slice(None))
         self._usual_errors = errors.mean(0) + np.finfo(float).tiny

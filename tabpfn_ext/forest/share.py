@@ -11,30 +11,35 @@ LEAST_GAIN = 0.005  # as a share of the loss, that one more tree should promise
 
 
 class HeldOutAnswers:
-    """Each tree keeps a few rows out of its contexts, so the forest is judged as it grows."""
+    """Trees keep a few rows out of their contexts, so the forest is judged as it grows."""
 
     def __init__(self, scoring: Scoring, base_scores: np.ndarray) -> None:
         self._scoring, self._base_scores = scoring, base_scores
-        self._losses = np.zeros((len(SHARES), 0))  # of each held-out row, under each share
+        self._totals, self._counts = np.zeros_like(base_scores), np.zeros(len(base_scores))
 
     def add(self, rows: np.ndarray, scores: np.ndarray) -> None:
-        shares = SHARES[:, None, None]
-        blends = np.concatenate(shares * self._base_scores[rows] + (1 - shares) * scores)
-        losses = self._scoring.losses(blends, np.tile(rows, len(SHARES)))
-        self._losses = np.hstack([self._losses, losses.reshape(len(SHARES), -1)])
+        np.add.at(self._totals, rows, scores)
+        np.add.at(self._counts, rows, 1)
 
     def base_share(self) -> float:
         """The base models' share in the answer: the mean of those shares that fit the rows."""
         surprises = PULL * np.square(SHARES - 0.5)
-        if self._losses.size:
-            surprises += list(map(self._scoring.surprise, self._losses))
+        if self._counts.any():
+            surprises += list(map(self._scoring.surprise, self._losses(SHARES)))
         return round(float(np.average(SHARES, weights=np.exp(surprises.min() - surprises))), 3)
 
     def promise_gain(self, trees: int) -> bool:
         """Whether the gain of these trees, taken hopefully, is worth another. Each adds less."""
-        alone = self._losses[-1]
-        if len(alone) < FEWEST_ROWS:
+        if np.count_nonzero(self._counts) < FEWEST_ROWS:
             return True
-        gains = alone - self._losses[np.abs(SHARES - self.base_share()).argmin()]
+        alone, blended = self._losses(np.array([1, self.base_share()]))
+        gains = alone - blended
         hope = gains.mean() + gains.std() / len(gains) ** 0.5
         return bool(hope / trees > LEAST_GAIN * alone.mean())
+
+    def _losses(self, shares: np.ndarray) -> np.ndarray:
+        """The loss of each held-out row under each share: (shares, rows)."""
+        rows, shares = np.flatnonzero(self._counts), shares[:, None, None]
+        scores = self._totals[rows] / self._counts[rows, None]
+        blends = np.concatenate(shares * self._base_scores[rows] + (1 - shares) * scores)
+        return self._scoring.losses(blends, np.tile(rows, len(shares))).reshape(len(shares), -1)

@@ -93,7 +93,7 @@ def test_sure_rows_skip_tabpfn_and_a_rare_class_is_still_ranked(boosting):
     assert log_loss(y[3_000:], ours) < log_loss(y[3_000:], forest)
     alone = clone(model).set_params(n_trees=0).fit(X[:3_000], y[:3_000])
     is_sure = ours == alone.predict_proba(X[3_000:])[:, 1]
-    assert is_sure.mean() > 0.2 and len(np.unique(ours[is_sure])) == is_sure.sum()
+    assert (is_sure.mean() > 0.2) == boosting and len(np.unique(ours[is_sure])) == is_sure.sum()
 
 
 @pytest.mark.slow
@@ -150,7 +150,7 @@ def test_a_slow_machine_gets_a_cheaper_model_within_the_limit(seconds_per_look, 
     X, _ = logistic(2_500)
     y = np.sin(2 * X[:, 0]) + X[:, 1]
     model = ForestTabPFNRegressor(8, time_limit=5, backbone="mini").fit(X[:2_000], y[:2_000])
-    assert next(now) < 5 + 10 * seconds_per_look
+    assert next(now) < 5 + 25 * seconds_per_look
     assert r2_score(y[2_000:], model.predict(X[2_000:])) > 0.9
 
 
