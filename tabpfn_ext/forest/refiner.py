@@ -54,7 +54,7 @@ class Refiner:
     def grow(
         self, columns_by_tree: np.ndarray, budget: Budget, clock: Clock, advance: Advance
     ) -> None:
-        """Add trees while the rows that they hold out show a gain, and take the share from those."""
+        """Add trees while held-out rows show a gain, and take the share from those rows."""
         design, self.forest = self._design, Forest()
         levels = self._scoring.judged_levels
         base = self._scoring.with_quantiles(self._scores, levels)
