@@ -1,20 +1,21 @@
 """Reading a CSV file as text cells.
 
-pyarrow must be told the separator and the header. DuckDB can guess them, but given one row of the
-wrong length its guess may skip the rows above without a word.
+pyarrow reads a block in which every line is a row. Any other block goes to Python's slower reader,
+which shows what each line holds. DuckDB could guess the separator and the header, but given one
+row of the wrong length its guess may skip the rows above without a word.
 """
 
 import csv
 import gzip
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import IO, Any, TextIO
+from typing import Any, TextIO
 
 import charset_normalizer
 import numpy as np
@@ -24,11 +25,11 @@ import pyarrow.csv
 
 from tabpfn_ext.datasets import layout
 from tabpfn_ext.datasets.layout import SAMPLE_ROWS, Record
-from tabpfn_ext.datasets.limits import CHUNK_CELLS, MAX_LINE_BYTES, check_size
+from tabpfn_ext.datasets.limits import MAX_LINE_BYTES, check_size
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's "CSV UTF-8", "Unicode Text" and "CSV"
 SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur in numbers and text
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**23
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
 
@@ -37,49 +38,30 @@ def read_csv(
     path: Path, known: Collection[str], say: Callable[[str], None]
 ) -> Iterator[pd.DataFrame]:
     """Yield the cells in chunks, indexed by line, with the separator in `attrs`."""
-    encoding = _encoding(path)
-    with _open_text(path, encoding) as text:
-        sample = text.read(MAX_LINE_BYTES)
-    if len(sample) == MAX_LINE_BYTES and len(sample.splitlines()) == 1:
-        raise ValueError(f"A line is longer than the limit of {MAX_LINE_BYTES:,} bytes.")
-    samples = {separator: _sample_rows(sample, separator) for separator in SEPARATORS}
-    separator = max(samples, key=lambda each: _fit(samples[each], known))
-    spaced = samples[separator] != _sample_rows(sample, separator, skip_spaces=False)
-    if encoding == "utf_8" and not spaced:
-        header_line, names = layout.find_header(samples[separator], known)
-        check_size(columns=len(names))
-        header, *rows = islice(io.StringIO(sample, newline=""), header_line - 1, header_line + 99)
-        # R quotes all text, so that its bare NA is missing even among words.
-        quotes_text = header.startswith('"') and 2 * sum('"' in row for row in rows) > len(rows)
-        yield from _Reader(path, separator, (header_line, names), quotes_text).chunks(say)
-        return
-    # pyarrow takes a quote after a space for text, and its own decoder can hang at exit.
-    with TemporaryDirectory() as folder, _open_text(path, encoding) as text:
-        with (copy := Path(folder, "copy.csv")).open("w", encoding="utf-8", newline="") as file:
-            if spaced:
-                csv.writer(file, delimiter=separator).writerows(_strict_rows(text, separator))
-            else:
-                file.writelines(text)
-        yield from read_csv(copy, known, say)
+    with _open_text(path) as text:
+        reader = _Reader(text, known)
+        cells = reader.next_block()
+        # The last rows are held back until it is clear that they are not totals or notes.
+        while not reader.at_end:
+            chunk = cells.iloc[:-SAMPLE_ROWS]
+            reader.refuse_odd_rows(before=chunk.index.max())
+            yield chunk
+            cells = pd.concat([cells.iloc[-SAMPLE_ROWS:], reader.next_block()])
+    cells, end = layout.without_footer(cells, reader.odd_rows, say)
+    reader.refuse_odd_rows(before=end)
+    yield cells
 
 
-def _open_bytes(path: Path) -> IO[bytes] | Any:
-    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
-
-
-def _open_text(path: Path, encoding: str) -> TextIO:
-    codec = encoding.replace("utf_8", "utf_8_sig")  # which drops a byte-order mark
-    return io.TextIOWrapper(_open_bytes(path), codec, newline="")
-
-
-def _encoding(path: Path) -> str:
-    with _open_bytes(path) as file:
+def _open_text(path: Path) -> TextIO:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rb") as file:
         blocks = iter(partial(file.read, 2**16), b"")
         sample = next((b for b in blocks if not b.isascii()), b"") + file.readline(MAX_LINE_BYTES)
     sample += b"\n" * (len(sample) % 2)  # a line of UTF-16 may end within a pair of bytes
     found = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=100)
     fitting = {name for match in found for name in match.could_be_from_charset}
-    return next((name for name in ENCODINGS if name in fitting), "utf_8")
+    encoding = next((name for name in ENCODINGS if name in fitting), "utf_8")
+    return opener(path, "rt", encoding=encoding.replace("utf_8", "utf_8_sig"), newline="")
 
 
 def _sample_rows(sample: str, separator: str, skip_spaces: bool = True) -> list[Record]:
@@ -99,113 +81,90 @@ def _fit(rows: list[Record], known: Collection[str]) -> tuple[bool, int]:
     return named, max(widths.values(), default=0)
 
 
-def _strict_rows(text: TextIO, separator: str) -> Iterator[list[str]]:
-    reader, line = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True), 1
-    try:
-        for cells in reader:
-            yield cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(f"Line {line} has a stray quote or a huge cell ({error}).") from error
-
-
 class _Reader:
-    """Reads the lines below the header of a UTF-8 file."""
+    """Finds the separator and the header, and reads the rows below it."""
 
-    def __init__(self, path: Path, separator: str, header: Record, quotes_text: bool) -> None:
-        self._path, self._separator, (self._header_line, self._names) = path, separator, header
-        self._gaps = ["", "NA"] if quotes_text else [""]
-        self._empty: list[int] | None = None
-        self._skipped: list[int] = []
-        self._odd_rows: list[Record] = []  # of another width; only below the table may they be
+    def __init__(self, text: TextIO, known: Collection[str]) -> None:
+        sample = text.read(MAX_LINE_BYTES)
+        if len(sample) == MAX_LINE_BYTES and len(sample.splitlines()) == 1:
+            raise ValueError(f"A line is longer than the limit of {MAX_LINE_BYTES:,} bytes.")
+        samples = {separator: _sample_rows(sample, separator) for separator in SEPARATORS}
+        self._separator = separator = max(samples, key=lambda each: _fit(samples[each], known))
+        self._line, self._names = layout.find_header(samples[separator], known)
+        check_size(columns=len(self._names))
+        # pyarrow would take a quote after a space for text.
+        self._spaced = samples[separator] != _sample_rows(sample, separator, skip_spaces=False)
+        text.seek(0)
+        *_, header = islice(text, self._line)
+        rows = [*islice(io.StringIO(sample, newline=""), self._line, self._line + 99)]
+        # R quotes all text, so that its bare NA is missing even among words.
+        self._from_r = header.startswith('"') and 2 * sum('"' in row for row in rows) > len(rows)
+        self._text, self.at_end = text, False
+        self.odd_rows: list[Record] = []  # of another width; only below the table may they be
 
-    def chunks(self, say: Callable[[str], None]) -> Iterator[pd.DataFrame]:
-        """Hold the last rows back until it is clear that they are not totals or notes."""
-        held: list[pa.Table] = []
-        for batch in self._batches():
-            if sum(map(len, held)) > max(CHUNK_CELLS // len(self._names), SAMPLE_ROWS):
-                rows = pa.concat_tables(held)
-                chunk, held = self._frame(rows[:-SAMPLE_ROWS]), [rows[-SAMPLE_ROWS:]]
-                self._refuse([row for row in self._odd_rows if row[0] < chunk.index[-1]])
-                yield self._without_empty_lines(chunk)
-            held.append(pa.table(batch))
-        if held:
-            last = self._frame(pa.concat_tables(held))
-            last, self._odd_rows = layout.without_footer(last, self._odd_rows, say)
-            self._refuse(self._odd_rows)
-            yield self._without_empty_lines(last)
-        self._refuse(self._odd_rows)
+    def next_block(self) -> pd.DataFrame:
+        block = self._text.read(BLOCK_BYTES) + self._text.readline(MAX_LINE_BYTES)
+        self.at_end = len(block) < BLOCK_BYTES
+        cells = None if self._spaced else self._read_quickly(block)
+        cells = self._read_carefully(block) if cells is None else cells
+        cells.columns, cells.index.name = self._names, "line"
+        cells.attrs["separator"] = self._separator
+        return cells
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
-        """Yield the rows, with their lines as the last column."""
-        keys, line = [str(at) for at in range(len(self._names))], self._header_line + 1
+    def refuse_odd_rows(self, before: float) -> None:
+        for line, cells in self.odd_rows:
+            if line < before:
+                raise ValueError(
+                    f"Line {line} has {len(cells)} cells, but the header names {len(self._names)}. "
+                    "Remove it, quote values that hold the separator, or close a stray quote."
+                )
+
+    def _read_quickly(self, block: str) -> pd.DataFrame | None:
+        """Return None unless each line is one whole row."""
+        keys, content = [str(at) for at in range(len(self._names))], pa.py_buffer(block.encode())
         try:
-            for batch in pa.csv.open_csv(
-                pa.input_stream(self._path, "gzip" if self._path.suffix.lower() == ".gz" else None),
-                pa.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=max(BLOCK_BYTES, 1024 * len(keys)),
-                    skip_rows=self._header_line,
-                    column_names=keys,
-                ),
-                pa.csv.ParseOptions(
-                    delimiter=self._separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=self._on_odd_row,
-                ),
+            rows = pa.csv.read_csv(
+                content,
+                pa.csv.ReadOptions(use_threads=False, block_size=2**30, column_names=keys),
+                pa.csv.ParseOptions(delimiter=self._separator),
                 pa.csv.ConvertOptions(
                     column_types=dict.fromkeys(keys, pa.string()),
-                    null_values=self._gaps,
+                    null_values=["", "NA"] if self._from_r else [""],
                     strings_can_be_null=True,
                     quoted_strings_can_be_null=False,
                 ),
-            ):
-                # A cell with a line break may be a quote that was never closed.
-                texts = (bytes(column.buffers()[2] or b"") for column in batch.columns)
-                if any(b"\n" in text or b"\r" in text for text in texts):
-                    self._empty_lines()
-                lines = line + np.arange(len(batch) + len(self._skipped))
-                lines = lines[~np.isin(lines, self._skipped)][: len(batch)]
-                line = lines[-1] + 1 if len(lines) else line
-                yield batch.append_column("line", pa.array(lines))
-        except pa.ArrowInvalid as error:
-            if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
-                self._refuse(self._odd_rows)
-                self._empty_lines()
-                raise
-
-    def _on_odd_row(self, row: pa.csv.InvalidRow) -> str:
-        self._skipped.append(row.number)
-        if row.text.strip(f" \t\0`{self._separator}"):  # backticks end a pasted block of code
-            cells = _sample_rows(row.text, self._separator) or [(0, [row.text])]
-            self._odd_rows.append((row.number, cells[0][1]))
-            if "\n" in row.text.strip():  # a stray quote has swallowed further lines
-                return "error"
-        return "skip" if len(self._odd_rows) <= layout.MAX_NOTES else "error"
-
-    def _refuse(self, odd_rows: list[Record]) -> None:
-        for line, cells in odd_rows:
-            raise ValueError(
-                f"Line {line} has {len(cells)} cells, but the header names {len(self._names)}. "
-                "Remove it, quote values that hold the separator, or close a stray quote."
             )
+        except pa.ArrowInvalid:
+            return None
+        n_lines = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+        n_lines += not block.endswith("\n")
+        if len(rows) != n_lines or "\n" in str(rows[-1][-1]):  # the second is an open quote
+            return None
+        cells = rows.to_pandas(types_mapper=pd.ArrowDtype)
+        cells.index += self._line + 1
+        self._line += len(rows)
+        return cells
 
-    def _frame(self, rows: pa.Table) -> pd.DataFrame:
-        frame = rows.drop_columns("line").combine_chunks().to_pandas(types_mapper=pd.ArrowDtype)
-        frame.index, frame.columns = pd.Index(rows["line"].to_numpy(), name="line"), self._names
-        frame.attrs["separator"] = self._separator
-        return frame
-
-    def _without_empty_lines(self, chunk: pd.DataFrame) -> pd.DataFrame:
+    def _read_carefully(self, block: str) -> pd.DataFrame:
         """A row of gaps counts as a row, and an empty line does not."""
-        blank = layout.blank_rows(chunk)
-        return chunk.drop(blank.intersection(self._empty_lines())) if len(blank) else chunk
-
-    def _empty_lines(self) -> list[int]:
-        """Read the file with Python's slower reader, which sees empty lines and stray quotes."""
-        if self._empty is None:
-            with _open_text(self._path, "utf_8") as text:
-                rows = enumerate(_strict_rows(text, self._separator), start=1)
-                self._empty = [line for line, cells in rows if not cells]
-        return self._empty
+        if self._from_r:
+            inside = rf"[^{self._separator}\r\n]"
+            block = re.sub(rf'("[^"]*")|(?<!{inside})NA(?!{inside})', r"\1", block)
+        lines, rows = io.StringIO(block, newline="").readlines(), {}
+        going_on = chain(lines, self._text)  # the last row may have a line break in a cell
+        reader = csv.reader(going_on, delimiter=self._separator, skipinitialspace=True, strict=True)
+        while reader.line_num < len(lines):
+            self._line += 1
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                raise ValueError(
+                    f"Line {self._line} has a stray quote or a huge cell ({error})."
+                ) from error
+            if len(cells) == len(self._names):
+                rows[self._line] = cells
+            elif "".join(cells).strip(" \t\0`"):  # backticks end a pasted block of code
+                self.odd_rows.append((self._line, cells))
+        if len(self.odd_rows) > layout.MAX_NOTES:
+            self.refuse_odd_rows(before=self._line)
+        return layout.as_cells(rows, range(len(self._names)))

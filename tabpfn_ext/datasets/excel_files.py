@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from tabpfn_ext.datasets import layout
 from tabpfn_ext.datasets.limits import check_size
@@ -34,8 +33,7 @@ def read_excel(
     columns = sorted({at for row in rows.values() for at in row})
     records = [(line, [row.get(at, "") for at in columns]) for line, row in rows.items()]
     header_line, names = layout.find_header(records[: layout.SAMPLE_ROWS], known)
-    body = {line: row for line, row in records if line > header_line}
-    cells = pd.DataFrame([*body.values()], [*body], columns, pd.ArrowDtype(pa.string()))
+    cells = layout.as_cells({line: row for line, row in records if line > header_line}, columns)
     cells = cells.reindex(pd.RangeIndex(header_line + 1, max(rows) + 1, name="line"))
     cells.attrs["separator"] = ","
     cells = layout.without_footer(cells, [], say)[0].copy()

@@ -20,7 +20,9 @@ PERSON_NAME = re.compile(
     r"(customer|cust|client|user|patient|subject|participant|person|member|student|employee"
     r"|account|household|speaker)(?P<id>id|no|nr|num|number|code|key|ref)?(name)?"
 )
-MEASURE_NAME = re.compile(r"(year|date|month|week|day|hour|time|timestamp|age|price|amount)s?")
+MEASURE_NAME = re.compile(
+    r"(?i)(?<![a-z])(year|date|month|week|day|hour|time|timestamp|age|price|amount)s?(?![a-z])"
+)
 YEAR_OR_DATE = re.compile(r"\D*(1[7-9]|20)\d\d((0[1-9]|1[0-2])([0-3]\d)?)?(\.0)?")
 COUNTED = re.compile(rf"(?!{CURRENCY})(\D*)(\d{{1,18}})(?:\.0)?")
 NO_ID = re.compile(r"-?\d+[.,]\d*[1-9]|(\S+ ){3}.*")  # a measurement or a sentence
@@ -73,7 +75,7 @@ def _numbers_the_rows(column: pd.Series, labels: pd.Series | None) -> bool:
     Whole numbers that were measured or drawn repeat about half as often as they lie next to each
     other. A counter's values lie next to each other and hardly ever repeat.
     """
-    if column.dtype == "category" or MEASURE_NAME.fullmatch(plain_name(str(column.name))):
+    if column.dtype == "category" or MEASURE_NAME.search(str(column.name)):
         return False
     for part in (column.iloc[:100], column):  # most columns fail on the first rows
         counts = count_texts(part)

@@ -3,11 +3,12 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from statistics import median_high
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tabpfn_ext.datasets.names import listing, plain_name
 from tabpfn_ext.tables.cells import tidy
@@ -16,8 +17,19 @@ from tabpfn_ext.tables.numbers import read_number
 SAMPLE_ROWS = 200  # so many rows are looked at, at either end
 MAX_NOTES = 30
 TOTAL = re.compile(r"(grand|sub)?(totals?|totale|totaal)|sum|(gesamt)?summe|gesamt")
+# Such a word may be a grade or a name, so it needs a total above it, or its columns' means.
+STATISTIC = re.compile(r"average|avg|mean|median|(min|max)(imum)?|count|mittelwert|moyenne")
 
 Record = tuple[int, list[str]]  # a row's line, and its cells
+
+
+def as_cells(rows: Mapping[int, list], columns: Sequence[int]) -> pd.DataFrame:
+    """Return rows of strings, which are given by line, as a frame."""
+    flat = pa.array(rows.values(), pa.list_(pa.string())).flatten()
+    cells = pa.table({str(at): flat[at :: len(columns)] for at in range(len(columns))})
+    frame = cells.to_pandas(types_mapper=pd.ArrowDtype)
+    frame.index, frame.columns = pd.Index([*rows], np.int64, name="line"), columns
+    return frame
 
 
 def has_known_name(cells: list[str], known: Collection[str]) -> bool:
@@ -62,28 +74,34 @@ def blank_rows(cells: pd.DataFrame) -> pd.Index:
 
 def without_footer(
     cells: pd.DataFrame, odd_rows: Sequence[Record], say: Callable[[str], None]
-) -> tuple[pd.DataFrame, list[Record]]:
-    """Cut off totals and notes. Of `odd_rows`, which have another width, return the others."""
+) -> tuple[pd.DataFrame, float]:
+    """Cut off totals and notes, and tell their first line. `odd_rows` have another width."""
     filled = cells.drop(blank_rows(cells))
     last = filled.tail(SAMPLE_ROWS)
     texts = [[tidy(cell) for cell in row] for row in last.to_numpy(object)]
-    rows, footer = sorted([*zip(last.index, texts, strict=True), *odd_rows]), list[Record]()
+    rows = sorted([*zip(last.index, texts, strict=True), *odd_rows])
     data = texts[: max(len(texts) // 2, len(texts) - MAX_NOTES)]
-    while len(rows) > len(data) >= 2:
-        line, row = rows[-1]
-        set_apart = line - 1 in cells.index.difference(filled.index)
-        if not (
-            _is_note(row, data, set_apart, notes_below=bool(footer))
-            or _is_named_total(row, rows[-2][1], data)
-            or _adds_up(row, data, filled.loc[: line - 1])
+    end = len(rows)
+    for at in reversed(range(len(data), len(rows)) if len(data) >= 2 else ()):
+        line, row = rows[at]
+        first = next(filter(None, row), "")
+        word = "" if any(first in other for other in data) else plain_name(first)
+        is_statistic = bool(STATISTIC.fullmatch(word))
+        if (
+            TOTAL.fullmatch(word)
+            or _is_note(
+                row, data, set_apart=rows[at - 1][0] < line - 1, notes_below=end < len(rows)
+            )
+            or _sums_up(row, data, filled.loc[: line - 1], as_means=is_statistic)
         ):
+            end = at
+        elif not is_statistic:
             break
-        footer.insert(0, rows.pop())
-    if footer:
-        lines = (f"{line} ({' '.join(filter(None, row))[:40]!r})" for line, row in footer)
-        say(f"Left out totals or notes below the table, in line {listing(lines)}.")
-        cells = cells.loc[: rows[-1][0]]
-    return cells, [row for row in odd_rows if row not in footer]
+    if end == len(rows):
+        return cells, math.inf
+    lines = (f"{line} ({' '.join(filter(None, row))[:40]!r})" for line, row in rows[end:])
+    say(f"Left out totals or notes below the table, in line {listing(lines)}.")
+    return cells.loc[: rows[end - 1][0]], rows[end][0]
 
 
 def _is_note(row: list[str], data: list[list[str]], set_apart: bool, notes_below: bool) -> bool:
@@ -102,27 +120,21 @@ def _shape(cell: str) -> str:
     return re.sub(r"-?\d[\d.,]*", "0", cell)
 
 
-def _is_named_total(row: list[str], before: list[str], data: list[list[str]]) -> bool:
-    """An "Average" may be a grade, so it counts only below a total."""
-    first = next(filter(None, row), "")
-    if plain_name(first) in ("average", "mean"):
-        first = next(filter(None, before), "")
-    return bool(TOTAL.fullmatch(plain_name(first))) and not any(first in other for other in data)
+def _sums_up(row: list[str], data: list[list[str]], above: pd.DataFrame, as_means: bool) -> bool:
+    """Tell whether most of the row's numbers are the sums of their columns, or their means."""
 
-
-def _adds_up(row: list[str], data: list[list[str]], above: pd.DataFrame) -> bool:
-    """Tell whether most of the row's numbers are the sums of their columns."""
-
-    def size(cell: str, mark: str) -> float:
-        return (read_number(tidy(cell), mark) or (0,))[0]
+    def value(cell: str, mark: str) -> float:
+        return (read_number(tidy(cell), mark) or (math.nan,))[0]
 
     numbers = [at for at, cell in enumerate(row[: above.shape[1]]) if re.search(r"\d", cell)]
+    summary, tolerance = ("mean", 0.02) if as_means else ("sum", 0.001)  # means are often rounded
     for mark in ".,":
-        totals = {at: size(row[at], mark) for at in numbers}
-        largest = [at for at in numbers if all(size(r[at], mark) < totals[at] for r in data)]
-        if len(above) < 5 or not largest or 2 * len(largest) < len(numbers):
+        given = {at: value(row[at], mark) for at in numbers}
+        largest = [at for at in numbers if given[at] > max(0, *(value(r[at], mark) for r in data))]
+        possible = numbers if as_means else largest
+        if len(above) < 5 or not possible or 2 * len(possible) < len(numbers):
             continue  # most rows end here, before whole columns are read
-        sums = {at: sum(size(cell, mark) for cell in above.iloc[:, at]) for at in largest}
-        if 2 * sum(math.isclose(sums[at], totals[at], rel_tol=1e-3) for at in sums) >= len(numbers):
+        found = above.iloc[:, possible].astype(object).map(value, mark=mark).agg(summary)
+        if 2 * np.isclose(found, [given[at] for at in possible], tolerance).sum() >= len(numbers):
             return True
     return False

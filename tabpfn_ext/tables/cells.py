@@ -14,12 +14,14 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
-# Full-width letters and digits, no-break and thin spaces, and the typographic apostrophe and minus.
-LOOK_ALIKES = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
-LOOK_ALIKES |= {0xA0: 0x20, 0x2009: 0x20, 0x202F: 0x20, 0x2019: 0x27, 0x2212: 0x2D}
+# Full-width letters and digits, spaces of any width, the typographic apostrophe and minus, and
+# the invisible marks that come along with a cell that was copied from a web page.
+LOOK_ALIKES: dict[int, int | None] = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
+LOOK_ALIKES |= dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], 0x20)
+LOOK_ALIKES |= {0x2019: 0x27, 0x2212: 0x2D} | dict.fromkeys([0x200B, 0x200E, 0x200F, 0xFEFF])
 # These mean "missing" among numbers, dates and booleans. Among words they are words.
-NOT_AVAILABLE = re.compile(r"n/?a|-?nan|nat|null|<na>|#[a-z/0]+[!?]?", re.IGNORECASE)
-GAP = re.compile(rf"|{NOT_AVAILABLE.pattern}|none|[-:\u2013\u2014]|\.+", re.IGNORECASE)
+NOT_AVAILABLE = re.compile(r"n/?a|n\.a\.|-?nan|nat|null|<na>|#[a-z/0]+[!?]?", re.IGNORECASE)
+GAP = re.compile(rf"|{NOT_AVAILABLE.pattern}|none|[-:.\u2013\u2014]+", re.IGNORECASE)
 FEW_ROWS = 16  # so few are quicker to read one by one than through pandas or pyarrow
 
 

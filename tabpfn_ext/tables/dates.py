@@ -15,16 +15,21 @@ import pyarrow.compute as pc
 from tabpfn_ext.tables.cells import ParsedType, locate
 
 LAST_YEAR = 2039  # the newest of a column's two-digit years is no later
-MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-MONTH = rf"({'|'.join(MONTHS)})[a-z]*\.?"
-YEAR_FIRST = rf"\d{{4}}[-/.](\d\d?|{MONTH})[-/.]\d\d?|(19|20)\d\d-(0[1-9]|1[0-2])"
-YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|[0-3]\d\.(0[1-9]|1[0-2])\.\d\d"
-MONTH_NAMED = rf"(\d\d?\.?[- ]{MONTH},?|{MONTH} \d\d?,?)[- ](\d\d)?\d\d"
+MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august"]
+MONTHS += ["september", "october", "november", "december"]
+SHORT_MONTHS = [month[:3] for month in MONTHS]
+MONTH = rf"({'|'.join([*MONTHS, *SHORT_MONTHS, 'sept'])})\.?"
+WEEKDAY, DAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]*", r"\d\d?(st|nd|rd|th|\.)?"
+YEAR_FIRST = rf"\d{{4}}[-/.年](\d\d?|{MONTH})[-/.月]\d\d?日?"
+YEAR_LAST = r"\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d\d?/\d\d?/\d\d|[0-3]\d\.(0[1-9]|1[0-2])\.\d\d"
+MONTH_NAMED = rf"({DAY}[- /]?{MONTH},?[- /]?|{MONTH} {DAY},?[- ])(\d\d)?\d\d"
+WHOLE_MONTH = rf"(19|20)\d\d-(0[1-9]|1[0-2])|({MONTH}[- ]|(0[1-9]|1[0-2])/)(19|20)\d\d"
 DATE = re.compile(
-    rf"(?P<day>{YEAR_FIRST}|(?P<either_order>{YEAR_LAST})|{MONTH_NAMED})"
+    rf"({WEEKDAY} )?(?P<day>{YEAR_FIRST}|(?P<either_order>{YEAR_LAST})|{MONTH_NAMED}|{WHOLE_MONTH})"
     r"([ T,]+(?P<time>\d\d?:\d\d.*))?",
     re.IGNORECASE,
 )
+FIELD = re.compile(r"\d+|[a-z]{3,}", re.IGNORECASE)
 ZONE = re.compile(r":\d\d.*(Z|[-+]\d[\d:]*|UTC|GMT)$")
 ISO_DATE = r"^[12]\d{3}-\d\d-\d\d([ T]\d\d:\d\d|$)"
 # A spreadsheet counts days. It shows this number where a cell has lost its date format.
@@ -64,7 +69,7 @@ class Dates(ParsedType):
         with suppress(ValueError, OverflowError):
             written = date(
                 int(year) if len(year) == 4 else in_century,
-                MONTHS.index(month[:3].lower()) + 1 if month.isalpha() else int(month),
+                SHORT_MONTHS.index(month[:3].lower()) + 1 if month.isalpha() else int(month),
                 int(day),
             )
             moment = pd.Timestamp(f"{written} {match['time'] or '00:00'}")
@@ -110,7 +115,10 @@ def fit_dates(column: pd.Series, texts: Collection[str]) -> Dates:
 
 
 def _fields(match: re.Match[str]) -> list[str]:
-    return [*re.findall(r"\w+", match["day"]), "1"][:3]  # a month stands for its first day
+    fields = FIELD.findall(match["day"])
+    if len(fields) == 2:  # a month stands for its first day
+        return [*(fields if re.match(r"\d{4}", fields[0]) else fields[::-1]), "1"]
+    return fields
 
 
 def _is_day_first(column: pd.Series, texts: Collection[str]) -> bool | None:

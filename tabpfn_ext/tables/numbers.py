@@ -29,16 +29,19 @@ CURRENCY = (
     r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|kr\.?|Rs\.?"
 )
 # Any short word after a number is a unit. Before it only a currency is: "ward 7" is a name.
-# Official statistics flag a number with a letter, such as p for provisional.
+UNIT = r"[^-+\d\s(),./:][^\d\s()]{0,9}(?:[23]| [a-z]{2})?"  # such as kg, m2 or sq ft
+# Official statistics flag a number with a letter, such as p for provisional, or with a footnote.
+FLAGS = r" (?:[bcdefpru]{1,2}|[EPR])| ?(?:[*†‡]+|[(\[]\w{1,2}[)\]])"
 NUMBER = {
     mark: re.compile(
-        rf"(?P<sign>[-+(]?(?:(?P<before>{CURRENCY}) ?[-+(]?)?)(?P<digits>{digits})"
-        r"(?P<exponent>[eE][-+]?\d{1,3})?\)?"
-        r"(?:(?P<flag> [bcdefpru]| ?\*+)| ?(?P<after>[^-+\d\s(),./:][^\d\s()]{0,9}))?[-)]?"
+        rf"(?P<sign>[-\u2013+(]?(?:(?P<before>{CURRENCY}) ?[-+(]?)?)(?P<digits>{digits})"
+        rf"(?P<exponent>[eE][-+]?\d{{1,3}})?\)?(?:(?P<flag>{FLAGS})| ?(?P<after>{UNIT}))?[-)]?"
     )
     for mark, digits in DIGITS.items()
 }
-CLOCK = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])?")
+CLOCK = re.compile(
+    r"(?:(\d+) days?,? )?(\d+)[:h]([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?(?:([AaPp])\.?[Mm]\.?)?"
+)
 WORDS = {"true": 1.0, "false": 0.0, "inf": math.inf, "-inf": -math.inf}
 TIME, FLAG = "<time>", "<flag>"  # stand in for a unit
 SCALING_UNITS = {"k", "K", "M", "B", "mn", "bn", TIME}  # 5k is not the 5 beside it
@@ -55,13 +58,13 @@ def read_number(text: str, mark: str) -> tuple[float, str] | None:
             digits = digits.replace(between, "")
         power = int(exponent[1:] or 0) - (2 if after == "%" else 0)
         value = float(f"{digits.replace(',', '.')}e{power}")
-        negative = "-" in sign or "(" in sign or text.endswith("-")
+        negative = any(minus in sign for minus in "-\u2013(") or text.endswith("-")
         singular = after.removesuffix("s") if len(after) > 3 else after  # 1 day, 2 days
         return -value if negative else value, FLAG if flag and not before else before + singular
     if match := CLOCK.fullmatch(text):
         days, hours, minutes, seconds = map(float, match.groups(0)[:4])
         if match[5]:
-            hours = hours % 12 + (12 if match[5].lower() == "pm" else 0)
+            hours = hours % 12 + (12 if match[5].lower() == "p" else 0)
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds, TIME
     word = WORDS.get(text.lower().replace("infinity", "inf"))
     return None if word is None else (word, "")

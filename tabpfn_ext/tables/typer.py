@@ -88,12 +88,14 @@ def _written_type(column: pd.Series, texts: Counter[str]) -> ColumnType:
         return guess
     counts = count_texts(column)
     words = Categories(np.array([*counts], object)) if is_category(counts.values()) else FreeText()
-    fitting = {*as_numbers, *as_dates}
-    if 2 * len(fitting) >= len(texts) > FEW_VALUES:
-        others = (text for text in texts if text not in fitting)
-        words.note = (
-            f"Read as text, since many cells are no numbers or dates: {locate(column, others)}."
-        )
+    fitting = set(as_dates if len(as_dates) > len(as_numbers) else as_numbers)
+    others = [text for text in texts if text not in fitting]
+    n_alike = len(fitting)
+    if isinstance(words, FreeText):  # cells full of digits may have a form that we do not know
+        n_alike += sum(3 * sum(map(str.isdecimal, text)) >= len(text) for text in others)
+    if 2 * n_alike >= len(texts) > FEW_VALUES:
+        where = locate(column, others)
+        words.note = f"Read as text, since many cells are no numbers or dates: {where}."
     return words
 
 

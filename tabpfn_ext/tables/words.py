@@ -20,7 +20,8 @@ FEW_LEVELS = 10
 
 
 class AllLevelsNew(UserWarning, ValueError):
-    """No row has a level of the training rows. It is raised, or if in doubt, warned of."""
+    """No row has a level of the training rows. It is an error only for a caller who knows that
+    the rows are not of new entities, as those of a grouped fold are."""
 
 
 class Categories:
@@ -77,21 +78,14 @@ class Categories:
         return 2 * max((abs(float(level)) for level in self._levels), default=0) + 1
 
     def _check_new(self, column: pd.Series, new: set[str]) -> None:
-        """Tell a column that was recoded from rows that happen to be new.
-
-        The rows of new customers are all new too, so only a short list of levels that was replaced
-        as a whole is refused.
-        """
-        n_levels = len(self._levels)
-        if not n_levels or len(new) < max(2, min(n_levels / 2, FEW_LEVELS)):
-            return
-        trouble = AllLevelsNew(
-            f"Column {column.name!r} has none of the training rows' categories, such as "
-            f"{tidy(next(iter(self._levels)))[:30]!r}. Spell them so, or drop the column."
-        )
-        if n_levels <= min(len(new), FEW_LEVELS):
-            raise trouble
-        warnings.warn(trouble, stacklevel=1)
+        """A few new values may be chance, but many are the sign of a column that was recoded."""
+        if self._levels and len(new) >= max(2, min(len(self._levels) / 2, FEW_LEVELS)):
+            warnings.warn(
+                f"Column {column.name!r} has none of the training rows' categories, such as "
+                f"{tidy(next(iter(self._levels)))[:30]!r}. Spell them so, or drop the column.",
+                AllLevelsNew,
+                stacklevel=1,
+            )
 
 
 class FreeText:

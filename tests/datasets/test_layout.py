@@ -41,6 +41,8 @@ def read(request, tmp_path):
         [["", *SUMS]],
         [["Yhteensä", *SUMS], [], ["Source: the town hall"]],
         [["Total", *SUMS], ["Average", 4.1, 10.9]],
+        [["Average", round(SUMS[0] / 30, 1), round(SUMS[1] / 30, 1)]],
+        [["Sum", *SUMS], ["Min", 0, 0], ["Max", 8, 21.75]],
         [[], ["Notes"], ["1. Rents are in euros"], ["2. Rooms as of 2024"]],
     ],
 )

@@ -216,7 +216,9 @@ def test_keep_restores_a_column_and_folds_sets_their_number(load):
     assert (list(table.features), table.n_folds) == (["a", "b", "v"], 3)
 
 
-@pytest.mark.parametrize(("name", "values"), [("dose", 5 * np.arange(N)), ("Week", np.arange(N))])
+@pytest.mark.parametrize(
+    ("name", "values"), [("dose", 5 * np.arange(N)), ("Week no.", np.arange(N))]
+)
 def test_steps_of_an_amount_or_of_time_are_no_row_numbers(load, name, values):
     assert name in load(NOISE.assign(**{name: values}, label=values + NOISE["a"])).features
 

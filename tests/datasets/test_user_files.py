@@ -133,7 +133,6 @@ def test_an_accent_far_down_the_file_is_read(load, encoding):
 def test_lines_are_counted_across_blocks_and_skipped_rows(load, monkeypatch):
     monkeypatch.setattr(csv_files, "BLOCK_BYTES", 30)
     rows = "".join(f"{i / 7},a\n \n\n{i / 9},b\n" for i in range(300))
-    monkeypatch.setattr(csv_files, "CHUNK_CELLS", 30)
     assert "'oops' in line 1202" in load(f"x,label\n{rows}oops,a\n").notes[0]
     with pytest.raises(TableError, match="Line 6 has 1 cells"):
         load(f"x,label\n1,a\n2,b\n3,a\n4,b\nshort\n{rows}")
@@ -175,6 +174,16 @@ def test_a_declared_two_digit_year(load):
 def test_rs_bare_na_is_missing_in_any_encoding(load):
     rows = '"x","label"\n' + '"Köln","a"\nNA,"b"\n"NA","a"\n' * 2
     assert load(rows.encode("cp1252")).features["x"].cat.codes.tolist() == [0, -1, 1] * 2
+
+
+@pytest.mark.parametrize("block", [5, 17, 40, 2**20])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_blocks_may_end_anywhere(load, monkeypatch, block, end):
+    monkeypatch.setattr(csv_files, "BLOCK_BYTES", block)
+    rows = ['"a","one\ntwo"', '"b",NA', "", '"a","NA"', '"b","x,NA,y"'] * 3
+    table = load(end.join(['"label","x"', *rows]))
+    cells = table.features["x"].cat.add_categories("gap").fillna("gap")
+    assert cells.tolist() == ["one\ntwo", "gap", "NA", "x,NA,y"] * 3
 
 
 def test_a_cell_may_hold_a_line_break(load):

@@ -34,8 +34,7 @@ def customers(n_rows, seed):
 @pytest.fixture
 def files(monkeypatch):
     """A labelled file, and a new one that takes several chunks, with its columns reordered."""
-    monkeypatch.setattr(csv_files, "BLOCK_BYTES", 1)
-    monkeypatch.setattr(csv_files, "CHUNK_CELLS", 1_200)
+    monkeypatch.setattr(csv_files, "BLOCK_BYTES", 12_000)
     known, new = customers(400, seed=1), customers(1000, seed=0)
     known.to_csv("known.csv", index=False)
     new[["b", "customer_id", "a"]].to_csv("new.csv", index=False)
@@ -113,7 +112,7 @@ def test_memory_does_not_grow_with_the_new_file(files, monkeypatch):
             tracemalloc.stop()
 
     monkeypatch.setattr(LabelledFile, "read_new_rows", measuring)
-    monkeypatch.setattr(csv_files, "CHUNK_CELLS", 8_000)
+    monkeypatch.setattr(csv_files, "BLOCK_BYTES", 60_000)
     customers(12_000, seed=2).to_csv("long.csv", index=False)
     predict("Centroids", "churn", new="long.csv")
     # Keeping only the answers of these chunks would take about 200,000 bytes.

@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import config_context
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 from tabpfn_ext.datasets.benchmarks import load_benchmark
 from tabpfn_ext.datasets.loading import load_dataset
@@ -37,6 +39,10 @@ def encode(training, later=None):
         ([1.125, "2", None, 3], [1.125, 2, np.nan, 3]),
         (["12.3%", "0.5", "150 %"], [0.123, 0.5, 1.5]),
         (["9:05 PM", "00:00:07", "30:00"], [75_900, 7, 108_000]),
+        (["9:05 p.m.", "21h05"], [75_900, 75_900]),
+        (["1\u2007250.5", "\u200e\u20133", "n.a.", "--"], [1250.5, -3, np.nan, np.nan]),
+        (["1.5 (p)", "2.5 ep", "3.5[1]", "4.5 E", "5.5"], [1.5, 2.5, 3.5, 4.5, 5.5]),
+        (["70 m2", "85.5 m2"], [70, 85.5]),
         (["TRUE", "false", ""], [1, 0, np.nan]),
     ],
 )
@@ -46,10 +52,30 @@ def test_numbers_written_as_text(cells, numbers):
 
 @pytest.mark.parametrize(
     "cells",
-    [["ward 7", "ward 9"], ["1st", "2nd", "3rd"], ["1A", "1B", "2A", "2B"], ["None", "Low"]],
+    [
+        ["ward 7", "ward 9"],
+        ["1st", "2nd", "3rd"],
+        ["1A", "1B", "2A", "2B"],
+        ["None", "Low"],
+        ["Junior 2020", "Market 2021"],
+    ],
 )
 def test_names_with_digits_are_categories(cells):
     assert TableEncoder().fit(table(cells * 3)).categories_[0].tolist() == sorted(cells)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%b %Y", "%m/%Y", "%d%b%Y", "%A, %B %d, %Y", "%dst %B %Y", "%d. %m. %Y", "%Y年%m月%d日"],
+)
+def test_dates_written_as_text(form):
+    dates = pd.date_range("2022-01-01", periods=30, freq="MS")
+    np.testing.assert_array_equal(encode([day.strftime(form) for day in dates]), encode(dates))
+
+
+def test_digits_in_an_unknown_form_become_text_with_a_word():
+    with pytest.warns(UserWarning, match="Read as text.*'1990-Q1' in row 0"):
+        encode([f"{1990 + i // 4}-Q{i % 4 + 1}" for i in range(60)])
 
 
 @pytest.mark.slow
@@ -125,15 +151,26 @@ def test_a_time_zone_on_one_side_only_is_refused(store):
             encode(training, later)
 
 
-def test_levels_that_were_all_replaced_are_refused_but_new_ones_are_not():
+def test_levels_that_were_all_replaced_are_named_but_a_new_one_is_not():
     cities = ["Paris", "Berlin", "Rome"] * 9
     np.testing.assert_array_equal(encode(cities, ["PARIS", "berlin", "Lyon"]), [1, 0, np.nan])
     assert np.isnan(encode(cities, ["Lyon"]))
-    with pytest.raises(ValueError, match="'x' has none of the training rows' categories"):
-        encode(cities, ["FR", "DE", "IT"])
+    with pytest.warns(UserWarning, match="'x' has none of the training rows' categories"):
+        assert np.isnan(encode(cities, ["FR", "DE", "IT"])).all()
     stores = [f"store {i}" for i in range(40)]
     with pytest.warns(UserWarning, match="'x' has none"):
         assert np.isnan(encode(stores[:20] * 3, stores[20:])).all()
+
+
+@pytest.mark.filterwarnings("ignore:Column 'x' has none")
+@pytest.mark.parametrize(("sizes", "folds"), [([9] * 4, 2), ([30, 30, 6, 6, 6, 6], 3)])
+def test_grouped_folds_run_though_their_few_entities_are_all_new(sizes, folds):
+    stores = np.repeat([*"abcdef"[: len(sizes)]], sizes)
+    labels = np.arange(len(stores)) % 2
+    model = make_pipeline(TableEncoder(), DecisionTreeClassifier())
+    features = table(stores).assign(telling=labels)
+    scores = cross_val_score(model, features, labels, groups=stores, cv=GroupKFold(folds))
+    assert scores.tolist() == [1] * folds
 
 
 PIECES = st.sampled_from([*"0123456789" * 2, *".,' -+e%$(:", "000", "kg", "nan", "inf"])
