@@ -20,7 +20,7 @@ from torch import Tensor
 
 from tabpfn_ext.backbone.classes import ClassSlots, passes_needed
 from tabpfn_ext.backbone.network import Network
-from tabpfn_ext.early_exit.views import MemberContext, View, apply_views, fit_views
+from tabpfn_ext.early_exit.views import Views
 from tabpfn_ext.tables.columns import Column
 from tabpfn_ext.tables.encoding import stack_columns
 
@@ -53,25 +53,25 @@ class Ensemble:
         passes = passes_needed(self.classes, network.max_classes)
         self._passes = ClassSlots.assign(everyone, torch.arange(self.classes), passes)
 
-        self.contexts: list[MemberContext] = []
-        self._views: list[View] = []
+        self._views: list[Views] = []
         self._class_orders: list[np.ndarray] = []
         for slots in self._passes:
             shown = slots.slot[0].numpy()[labels]
             with _trusted_input():
                 plan = _plan_members(values, shown, schema, self._config, members, seed)
-                views, contexts = fit_views(plan, values, shown)
-            self._views += views
-            self.contexts += contexts
+                self._views.append(Views(plan, values, shown))
             orders = (getattr(each, "class_permutation", None) for each in plan.configs)
             self._class_orders += [np.arange(shown.max() + 1) if o is None else o for o in orders]
+        self.contexts = [context for views in self._views for context in views.contexts]
 
     def transform(self, columns: list[Column]) -> list[Tensor]:
         """Each member's view of the queries."""
         values = stack_columns(columns, self._categories, unknown=-1)
         padded = np.pad(values, ((0, -len(values) % ROW_MULTIPLE), (0, 0)), mode="edge")
         with _trusted_input():
-            return [view[: len(values)] for view in apply_views(self._views, padded)]
+            return [
+                view[: len(values)] for views in self._views for view in views.transform(padded)
+            ]
 
     def probabilities(self, logits: Tensor) -> np.ndarray:
         """Average the logits (members, rows, outputs) into probabilities (rows, classes)."""
@@ -108,6 +108,7 @@ def _plan_members(
         feature_schema=schema,
         random_state=seed,
         n_preprocessing_jobs=1,
+        keep_fitted_cache=True,
         enable_gpu_preprocessing=config.ENABLE_GPU_PREPROCESSING,
         feature_subsampling_method=FeatureSubsamplingMethod(config.FEATURE_SUBSAMPLING_METHOD),
         constant_feature_count=config.FEATURE_SUBSAMPLING_CONSTANT_FEATURE_COUNT,

@@ -8,7 +8,7 @@ from tabpfn.preprocessing.datamodel import FeatureSchema
 from tabpfn.preprocessing.ensemble import TabPFNEnsemblePreprocessor
 from tabpfn.preprocessing.presets import v2_classifier_preprocessor_configs
 
-from tabpfn_ext.early_exit.views import apply_views, fit_views
+from tabpfn_ext.early_exit.views import Views
 
 CASES = {
     "v2": {},
@@ -75,12 +75,12 @@ def test_every_member_sees_the_same_bits_as_in_tabpfn(case):
             use_fitted_cache=not fitting,
         ).x
 
-    our_views, our_contexts = fit_views(plan(), values, labels)
+    ours = Views(plan(), values, labels)
     stock = plan().fit_transform_ensemble_members(values, labels)
     contexts = [(clipped(each, each.X_train, True), torch.tensor(each.y_train)) for each in stock]
     views = [clipped(each, each.transform_X_test(queries), False) for each in stock]
     torch.testing.assert_close(
-        [our_contexts, apply_views(our_views, queries)],
+        [ours.contexts, ours.transform(queries)],
         [contexts, views],
         atol=0,
         rtol=0,
