@@ -1,12 +1,12 @@
 """Getting a file from the Hugging Face Hub, and telling a busy hub from one that is unavailable."""
 
-import contextlib
 import itertools
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import huggingface_hub as hub
 
 ANSWER_SECONDS = 15.0  # for one request
 PATIENCE_SECONDS = 60.0  # for all requests to a busy hub
@@ -24,80 +24,53 @@ class HubFile(NamedTuple):
     name: str
 
     def cached(self) -> Path | None:
-        from huggingface_hub import try_to_load_from_cache
-
-        found = try_to_load_from_cache(self.repository, self.name)
+        found = hub.try_to_load_from_cache(*self)
         return Path(found).absolute() if isinstance(found, str) else None
 
     def download(self) -> Path:
         """Raise `HubUnavailableError` only if the hub is unavailable before the download begins."""
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import constants
 
-        with _without_telemetry():
-            self._wait_until_served()
+        if constants.HF_HUB_OFFLINE:
+            raise HubUnavailableError("offline mode is on (HF_HUB_OFFLINE)")
+        # False keeps the client from looking for a token elsewhere, which can open a prompt.
+        token = os.environ.get("HF_TOKEN", "").strip() or False
+        # With telemetry, the client would report which libraries and tools it runs under.
+        before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
+        try:
+            self._wait_until_served(token)
             try:
-                path = hf_hub_download(*self, token=_token(), etag_timeout=ANSWER_SECONDS)
+                path = hub.hf_hub_download(*self, token=token, etag_timeout=ANSWER_SECONDS)
             except Exception as error:  # the hub's errors share no base class with its client's
                 raise OSError(f"the download failed ({error})") from error
+        finally:
+            constants.HF_HUB_DISABLE_TELEMETRY = before
         return Path(path).absolute()
 
-    def _wait_until_served(self) -> None:
-        from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
+    def _wait_until_served(self, token: str | bool) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS
         for attempt in itertools.count():
             try:
-                found = get_hf_file_metadata(hf_hub_url(*self), _token(), timeout=ANSWER_SECONDS)
+                found = hub.get_hf_file_metadata(
+                    hub.hf_hub_url(*self), token, timeout=ANSWER_SECONDS
+                )
+                break
             except Exception as error:
+                status = getattr(getattr(error, "response", None), "status_code", None)
+                cause = f"HTTP {status}" if status else type(error).__name__
                 # A hub that was busy a moment ago is there, even if it now drops connections.
-                if attempt == 0 and (cause := _lasting_cause(error)):
-                    raise HubUnavailableError(cause) from error
+                if attempt == 0 and cause in NO_CONNECTION_ERRORS:
+                    raise HubUnavailableError(
+                        f"there is no connection to the Hugging Face Hub ({error})"
+                    ) from error
+                if attempt == 0 and status and status < 500 and status not in (408, 425, 429):
+                    cause += "; check HF_TOKEN" if token else ""
+                    raise HubUnavailableError(f"the Hugging Face Hub refuses ({cause})") from error
                 if (seconds_left := deadline - time.monotonic()) <= 0:
                     raise OSError(
                         f"the Hugging Face Hub was busy or slow for {PATIENCE_SECONDS:g} seconds "
-                        f"({_summary(error)}); try again later"
+                        f"({cause}); try again later"
                     ) from error
                 time.sleep(min(FIRST_PAUSE_SECONDS * 2**attempt, seconds_left))
-            else:
-                if found.commit_hash is None:
-                    raise HubUnavailableError("a proxy or a login page answers in place of the hub")
-                return
-
-
-def _lasting_cause(error: Exception) -> str | None:
-    from huggingface_hub.errors import OfflineModeIsEnabled
-
-    if isinstance(error, OfflineModeIsEnabled):
-        return "offline mode is on (HF_HUB_OFFLINE)"
-    if type(error).__name__ in NO_CONNECTION_ERRORS:
-        return f"there is no connection to the Hugging Face Hub ({error})"
-    status = _status(error)
-    if status is not None and status < 500 and status not in (408, 425, 429):
-        hint = "; check HF_TOKEN" if _token() else ""
-        return f"the Hugging Face Hub refuses it (HTTP {status}{hint})"
-    return None
-
-
-def _status(error: Exception) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
-
-
-def _summary(error: Exception) -> str:
-    return f"HTTP {_status(error)}" if _status(error) else type(error).__name__
-
-
-def _token() -> str | bool:
-    """False keeps the client from looking for a token elsewhere, which can open a prompt."""
-    return os.environ.get("HF_TOKEN", "").strip() or False
-
-
-@contextlib.contextmanager
-def _without_telemetry() -> Iterator[None]:
-    """Otherwise the hub's client reports which libraries and tools it runs under."""
-    from huggingface_hub import constants
-
-    before, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
-    try:
-        yield
-    finally:
-        constants.HF_HUB_DISABLE_TELEMETRY = before
+        if found.commit_hash is None:
+            raise HubUnavailableError("a proxy or a login page answers in place of the hub")

@@ -35,26 +35,16 @@ def load_network(backbone: Backbone | BackboneFile, runtime: Runtime) -> Network
 
 @functools.lru_cache(maxsize=4)
 def _load(file: BackboneFile, runtime: Runtime) -> Network:
-    model, config, inference_config, borders = _read_for_task(file)
-    tensors = {key: tensor.float() for key, tensor in model.state_dict().items()}
-    if borders is not None:
-        tensors["criterion.borders"] = borders.float()
-    return Network(tensors, config, inference_config, runtime)
-
-
-def load_stock_model(file: BackboneFile) -> tuple[torch.nn.Module, Any, Any]:
-    """Return tabpfn's own model, with its config and its inference config."""
-    return _read_for_task(file)[:3]
-
-
-def _read_for_task(file: BackboneFile) -> StockCheckpoint:
-    checkpoint = read_checkpoint(file.path)
+    model, config, inference_config, borders = checkpoint = read_checkpoint(file.path)
     if checkpoint.task != file.task:
         raise ValueError(
             f"{file.path} is a {checkpoint.task} checkpoint, and the task is {file.task}. "
             f"Choose a {file.task} checkpoint, or one of the backbones auto, v2 and mini."
         )
-    return checkpoint
+    tensors = {key: tensor.float() for key, tensor in model.state_dict().items()}
+    if borders is not None:
+        tensors["criterion.borders"] = borders.float()
+    return Network(tensors, config, inference_config, runtime)
 
 
 def read_checkpoint(path: Path) -> StockCheckpoint:

@@ -27,15 +27,13 @@ def progress_bar(setting: bool | str, description: str, rows: int) -> Iterator[A
     bar = Progress(console=console, transient=automatic, redirect_stdout=False)
     task = bar.add_task(description, total=rows)
     timer = threading.Timer(PATIENCE_SECONDS, bar.start)
-    if automatic:
-        timer.start()
-    else:
+    timer.start()
+    if not automatic:
         bar.start()
     try:
         yield lambda done: bar.advance(task, done)
     finally:
-        if automatic:
-            timer.cancel()
-            timer.join()
+        timer.cancel()
+        timer.join()
         if bar.live.is_started:
             bar.stop()

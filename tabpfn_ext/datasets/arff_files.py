@@ -15,15 +15,8 @@ QUOTED = r""""[^"]*"|'[^']*'"""
 ATTRIBUTE = re.compile(rf"(?i)\s*@attribute\s+({QUOTED}|[^\s{{]+)\s*(\{{.*\}}|(?:{QUOTED}|[^%])*)")
 # ARFF declares a date's format as Java does. Longer fields come first.
 JAVA_FIELDS = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "M+": "%m", "d+": "%d"}
-JAVA_FIELDS |= {
-    "H+": "%H",
-    "h+": "%I",
-    "m+": "%M",
-    "s+": "%S",
-    "S+": "%f",
-    "a": "%p",
-    "[XZ]+": "%z",
-}
+JAVA_FIELDS |= {"H+": "%H", "h+": "%I", "m+": "%M", "s+": "%S", "S+": "%f"}
+JAVA_FIELDS |= {"a": "%p", "[XZ]+": "%z"}
 
 
 def read_arff(path: Path) -> Iterator[pd.DataFrame]:

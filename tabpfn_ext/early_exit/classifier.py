@@ -2,12 +2,13 @@
 
 import copy
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from tabpfn_ext.backbone.decoder import Decoder
+from tabpfn_ext.backbone.docstrings import with_shared_docs
 from tabpfn_ext.backbone.estimator import (
     POSITIVE_INTEGER,
     BackboneEstimator,
@@ -31,11 +32,7 @@ from tabpfn_ext.tables.labels import subsample
 MAX_CONTEXT_ROWS = 10_000  # TabPFN v2's limit
 
 
-class _Rows(NamedTuple):
-    context: np.ndarray
-    held_out: np.ndarray  # for a rule that decides in `fit`
-
-
+@with_shared_docs
 class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
     """TabPFN, with its own preprocessing and ensemble, that runs only the layers it needs.
 
@@ -57,23 +54,11 @@ class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
     max_rows : int, default=None
         Use a random subsample of at most this many training rows. With None, a table above
         TabPFN v2's limit of 10,000 rows is refused.
-    backbone : {"auto", "v2", "mini"} or path, default="auto"
-        The weights: the official `"v2"`, the bundled `"mini"`, or a checkpoint. `"auto"` is
-        `"v2"`, or `"mini"` with a warning if the Hugging Face Hub is unavailable.
     heads : "auto" or path, default="auto"
         The exit heads. `"auto"` takes the backbone's own, and trains them on first use.
-    device : str, default="auto"
-        `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`. `"auto"` takes a CUDA GPU if there is one.
-    precision : {"auto", "float32"}, default="auto"
-        `"auto"` uses half precision where the hardware computes in it.
-    random_state : int, RandomState instance or None, default=0
-        Seeds the ensemble, the subsample and the held-out rows.
-    memory_mb : float, default=None
-        The memory for batches of queries, in MiB. None chooses it from the device.
-    progress : bool or "auto", default="auto"
-        Whether predictions show a progress bar. `"auto"` shows one for long work on a terminal.
-    class_weight : dict or "balanced", default=None
-        Each class's probability is multiplied by its weight, after the rule has decided.
+    {runtime parameters}
+    {class_weight}
+        The rule decides before the weights are applied.
 
     Attributes
     ----------
@@ -84,12 +69,7 @@ class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
         and `run_details()["exit_layer"]` tells where it last did.
     context_rows_ : int
         The number of training rows in the context.
-    backbone_ : BackboneFile
-        The backbone's `name`, `path` and `sha256`.
-    n_features_in_ : int
-        The number of features seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Their names, if `X` had column names that are all strings.
+    {fitted attributes}
 
     See Also
     --------
@@ -177,9 +157,9 @@ class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
     def _fit(self, table: Table, labels: np.ndarray, seed: int) -> None:
         # 1. Choose the rule, and the rows of the context. The rule may hold some out.
         self._rule = self._chosen_rule()
-        rows = self._split_rows(labels, seed)
-        context = take_rows(table, rows.context)
-        self.context_rows_ = len(rows.context)
+        rows, held_out = self._split_rows(labels, seed)
+        context = take_rows(table, rows)
+        self.context_rows_ = len(rows)
 
         # 2. Type the columns. With nothing to learn, the class frequencies are the answer.
         self._clean = TableCleaner(context)
@@ -193,19 +173,17 @@ class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
         # predicts the same wherever it is loaded.
         network = self._network
         self._heads = self._find_heads() if self._rule is not None else None
-        self._ensemble = Ensemble(columns, labels[rows.context], network, self.n_estimators, seed)
+        self._ensemble = Ensemble(columns, labels[rows], network, self.n_estimators, seed)
 
         # 4. Fix the depth, if the rule decides now.
         self._first_exit, self.depth_ = min(self.min_layer, network.depth), network.depth
         if self._decides_in == "fit":
-            held_out = take_rows(table, rows.held_out)
-            self.depth_ = self._search.choose_depth(self._runner, held_out, labels[rows.held_out])
+            queries = take_rows(table, held_out)
+            self.depth_ = self._search.choose_depth(self._runner, queries, labels[held_out])
 
         # 5. Run the contexts through the layers that every prediction will need.
-        if self._decides_in == "predict":
-            self._runner.run_to(self._first_exit, final=False)
-        else:
-            self._runner.run_to(self.depth_, final=True)
+        is_fixed = self._decides_in != "predict"
+        self._runner.run_to(self.depth_ if is_fixed else self._first_exit, final=is_fixed)
 
     def _predict(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
         if self.depth_ == 0:
@@ -238,7 +216,8 @@ class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
             raise ValueError(f"A rule decides_in 'fit' or 'predict', not {self.rule.decides_in!r}.")
         return copy.copy(self.rule)
 
-    def _split_rows(self, labels: np.ndarray, seed: int) -> _Rows:
+    def _split_rows(self, labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows of the context, and those held out for a rule that decides in `fit`."""
         if self.max_rows is None and len(labels) > MAX_CONTEXT_ROWS:
             raise ValueError(
                 f"The table has {len(labels):,} rows, and TabPFN v2 is made for at most "
@@ -248,13 +227,13 @@ class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
             )
         rows = subsample(labels, self.max_rows or MAX_CONTEXT_ROWS, seed)
         held_out = np.zeros(len(rows), dtype=bool)
-        if self._rule is not None and self._rule.decides_in == "fit":
+        if self._rule and self._decides_in == "fit":
             class_counts = np.bincount(labels[rows])
             counts = np.clip(self._rule.held_out_counts(class_counts), 0, class_counts - 1)
             order = np.random.default_rng(seed).permutation(len(rows))
             for label, count in enumerate(counts):
                 held_out[order[labels[rows[order]] == label][:count]] = True
-        return _Rows(context=rows[~held_out], held_out=rows[held_out])
+        return rows[~held_out], rows[held_out]
 
     @property
     def _decides_in(self) -> str | None:

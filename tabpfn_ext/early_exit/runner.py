@@ -35,11 +35,6 @@ class EnsembleRunner:
         self._kept: dict[tuple[int, ...], Contexts] = {}
 
     @property
-    def depth(self) -> int:
-        """How many layers of the contexts are cached."""
-        return max((contexts.depth for contexts in self._kept.values()), default=0)
-
-    @property
     def rows_at_once(self) -> int:
         """How many queries can wait between two layers, with every member's state in memory."""
         return self._budget.ensemble_queries(int(self._cells.sum())) if self._keeps_contexts else 0

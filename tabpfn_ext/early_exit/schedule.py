@@ -1,10 +1,6 @@
 """How long, and on what tasks, exit heads are trained."""
 
-from dataclasses import dataclass, replace
-
-import numpy as np
-
-from tabpfn_ext.training.prior.mechanisms import log_uniform
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -22,23 +18,12 @@ class Schedule:
     reuse: int = 4
     seed: int = 0
 
-    def draw_shape(self, random: np.random.Generator) -> tuple[int, int, int]:
-        """Return context rows, queries and columns."""
-        rows, columns = (
-            round(log_uniform(random, *bounds)) for bounds in (self.context_rows, self.columns)
-        )
-        return rows, self.queries, columns
-
 
 QUICK = Schedule()
 PRESETS = {
     "quick": QUICK,
-    "thorough": replace(
-        QUICK,
-        tasks=6_144,
-        validation_tasks=1_024,
-        context_rows=(32, 1_024),
-        columns=(2, 48),
+    "thorough": Schedule(
+        tasks=6_144, validation_tasks=1_024, context_rows=(32, 1_024), columns=(2, 48)
     ),
     # 100 epochs of 1,024 steps of 8 tasks, with 1,152 rows each.
     "paper": Schedule(

@@ -19,6 +19,7 @@ from tabpfn_ext.early_exit.heads import DepthProfile, Heads
 from tabpfn_ext.early_exit.schedule import Schedule
 from tabpfn_ext.files import replacing
 from tabpfn_ext.tables.scores import macro_auc
+from tabpfn_ext.training.prior.mechanisms import log_uniform
 from tabpfn_ext.training.prior.tasks import Tasks, draw_tasks, masked_log_loss
 
 BATCH_TASKS = 8
@@ -103,7 +104,8 @@ def _errors_by_layer(logits: Tensor, labels: Tensor, context_rows: int) -> list[
 
 def _draw(network: Network, schedule: Schedule, stream: int, batch: int) -> Tasks:
     random = np.random.default_rng([schedule.seed, stream, batch])
-    shape = schedule.draw_shape(random)
+    rows = round(log_uniform(random, *schedule.context_rows))
+    shape = rows, schedule.queries, round(log_uniform(random, *schedule.columns))
     return draw_tasks(random, BATCH_TASKS, *shape, network.max_classes, schedule.local_share)
 
 

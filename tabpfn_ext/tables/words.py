@@ -20,8 +20,11 @@ FEW_LEVELS = 10
 
 
 class AllLevelsNew(UserWarning, ValueError):
-    """No row has a level of the training rows. It is an error only for a caller who knows that
-    the rows are not of new entities, as those of a grouped fold are."""
+    """No row has a level of the training rows.
+
+    That is usual for new entities, as in a grouped fold. So this is a warning, which a caller who
+    knows better turns into an error.
+    """
 
 
 class Categories:

@@ -55,13 +55,7 @@ def first_model(
     return model, config, borders
 
 
-def export(
-    path: Path,
-    model: Any,
-    borders: Tensor | None,
-    config: dict[str, Any],
-    record: dict[str, Any],
-) -> None:
+def export(path: Path, model: Any, borders: Tensor | None, config: dict, record: dict) -> None:
     """Write a checkpoint that stock tabpfn loads, with `record` in its header."""
     tensors = {key: tensor.half() for key, tensor in model.state_dict().items()}
     header = {"architecture_name": "tabpfn_v2", "config": config, "pretraining": record}

@@ -1,7 +1,6 @@
 """A trainable backbone: tabpfn's parameters, run through the engine's own layer functions."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import functools
 
 import torch
 import torch.nn.functional as F
@@ -21,29 +20,8 @@ from tabpfn_ext.backbone.torch_layers import (
 )
 from tabpfn_ext.training.prior.tasks import Tasks
 
-
-class Steps(NamedTuple):
-    """The parts of a layer that gain from compiling. The other two are attention kernels."""
-
-    attend_within_rows: Callable[[Tensor, Matrices], Tensor]
-    finish_layer: Callable[[Tensor, Tensor, Matrices], Tensor]
-
-
-PLAIN_STEPS = Steps(attend_within_rows, finish_layer)
-
-
-def compiled_steps() -> Steps:
-    """As in the compiled engine, weights are arguments, so one compiled layer serves all twelve."""
-    rows, finish = (torch.compile(step, dynamic=True) for step in PLAIN_STEPS)
-
-    def within_rows(x: Tensor, matrices: Matrices) -> Tensor:
-        return (rows if x.shape[1] <= MAX_FUSED_CELLS else attend_within_rows)(x, matrices)
-
-    def finish_cells(x: Tensor, attended: Tensor, matrices: Matrices) -> Tensor:
-        # As flat lists of cells, contexts and queries share one compiled version.
-        return finish(x.flatten(0, 1), attended.flatten(0, 1), matrices).view(x.shape)
-
-    return Steps(within_rows, finish_cells)
+# As in the compiled engine, weights are arguments, so one compiled step serves all twelve layers.
+_compiled = functools.cache(lambda step: torch.compile(step, dynamic=True))
 
 
 def embed(tensors: dict[str, Tensor], group_size: int, tasks: Tasks, noise: Tensor) -> Tensor:
@@ -59,20 +37,26 @@ def embed(tensors: dict[str, Tensor], group_size: int, tasks: Tasks, noise: Tens
 
 
 def torch_stack(
-    layers: list[LayerWeights], heads: int, x: Tensor, context_rows: int, steps: Steps = PLAIN_STEPS
+    layers: list[LayerWeights], heads: int, x: Tensor, context_rows: int, compiled: bool = False
 ) -> Tensor:
     """The queries' label cells after each layer: (layers, tasks, queries, width)."""
+    fuses_rows = compiled and x.shape[1] <= MAX_FUSED_CELLS
+    within_rows = _compiled(attend_within_rows) if fuses_rows else attend_within_rows
+    finish = _finish_compiled if compiled else finish_layer
     label_cells = []
     for weights in layers:
         matrices = Matrices.of(weights, heads)
-        columns = steps.attend_within_rows(x, matrices).flatten(0, 1)
+        columns = within_rows(x, matrices).flatten(0, 1)
         context, queries = columns.tensor_split([context_rows], dim=1)
         attended = attend_to_kv_cache(queries, project_kv_cache(context, matrices), matrices)
-        queries = steps.finish_layer(queries, attended, matrices)
+        queries = finish(queries, attended, matrices)
         label_cells.append(queries.unflatten(0, x.shape[:2])[:, -1])
         if weights is not layers[-1]:
-            context = steps.finish_layer(
-                context, attend_within_context(context, matrices), matrices
-            )
+            context = finish(context, attend_within_context(context, matrices), matrices)
             x = torch.cat([context, queries], 1).view(x.shape)
     return torch.stack(label_cells)
+
+
+def _finish_compiled(x: Tensor, attended: Tensor, matrices: Matrices) -> Tensor:
+    """As flat lists of cells, contexts and queries share one compiled version."""
+    return _compiled(finish_layer)(x.flatten(0, 1), attended.flatten(0, 1), matrices).view(x.shape)

@@ -16,13 +16,12 @@ from torch.utils.data import DataLoader
 
 from tabpfn_ext.backbone.decoder import DecoderWeights
 from tabpfn_ext.backbone.locate import BackboneFile
-from tabpfn_ext.backbone.native.build import cpu_kernel
-from tabpfn_ext.backbone.native.stack import GROUP, SOURCE, NativeStack
+from tabpfn_ext.backbone.native.stack import NativeStack
 from tabpfn_ext.backbone.network import layer_weights
 from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.files import replacing
 from tabpfn_ext.training.checkpoints import export, first_model
-from tabpfn_ext.training.model import PLAIN_STEPS, compiled_steps, embed, torch_stack
+from tabpfn_ext.training.model import embed, torch_stack
 from tabpfn_ext.training.muon import Muon
 from tabpfn_ext.training.prior.tasks import Tasks
 from tabpfn_ext.training.recipe import Recipe, validation_tasks
@@ -52,10 +51,10 @@ class Trainer:
         self._bfloat16 = runtime.dtype == torch.bfloat16 or (
             self.device.type == "cuda" and torch.cuda.get_device_capability(self.device) >= (8,)
         )
-        fits = self.config["emsize"] == GROUP * self.config["nhead"]
-        library = cpu_kernel(SOURCE, runtime) if fits else None
-        self._native = NativeStack(library, runtime.dtype) if library else None
-        self._steps = compiled_steps() if runtime.engine.startswith("compiled") else PLAIN_STEPS
+        self._native = NativeStack.where_possible(
+            runtime, self.config["emsize"], self.config["nhead"]
+        )
+        self._compiled = runtime.engine.startswith("compiled")
         # These heads only shape the layers below them, and are not exported.
         exits = {str(layer): copy.deepcopy(self.model.output_projection) for layer in EXIT_LAYERS}
         self.exits = torch.nn.ModuleDict(exits)
@@ -117,7 +116,9 @@ class Trainer:
         layers = [layer_weights(tensors, layer) for layer in range(self.config["nlayers"])]
         if self._native:
             return self._native.using(layers)
-        stack = functools.partial(torch_stack, layers, self.config["nhead"], steps=self._steps)
+        stack = functools.partial(
+            torch_stack, layers, self.config["nhead"], compiled=self._compiled
+        )
         return contextlib.nullcontext(stack)
 
     def _losses(self, stack: Stack, tasks: Tasks, noise_seed: int) -> list[Tensor]:

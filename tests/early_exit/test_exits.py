@@ -27,6 +27,10 @@ STORED_CONFIG = {
 }
 
 
+def cached_layers(model):
+    return max((contexts.depth for contexts in model._runner._kept.values()), default=0)
+
+
 def stock_answers(path, X, y, queries, device="cpu", **options):
     stock = TabPFNClassifier(
         model_path=path,
@@ -90,7 +94,7 @@ def test_the_rule_stops_at_the_first_confident_layer(staged, target, memory_mb):
     assert model.run_details()["exit_layer"] == expected
     assert (model._runner.rows_at_once < len(queries)) == bool(memory_mb)
     if not memory_mb:  # batches that do not fit have their own test, of the work that they take
-        assert model._runner.depth == expected, "later layers must not run, for the context either"
+        assert cached_layers(model) == expected, "later layers must not run, for the context either"
 
 
 @pytest.fixture
@@ -128,7 +132,7 @@ def test_a_batch_beyond_the_budget_exits_alike_for_no_more_than_full_depth(layer
         assert sum(layers_run) <= 12 * 1_000
     assert model._runner.rows_at_once < 1_000
     if memory_mb > 1:  # room for a sample, which shows that the last threshold exits at once
-        assert (sum(layers_run), model._runner.depth) == (5 * 1_000, 5)
+        assert (sum(layers_run), cached_layers(model)) == (5 * 1_000, 5)
 
 
 class AfterLayer(ExitRule):
@@ -149,7 +153,7 @@ def test_a_rule_sees_every_layer_so_far_and_later_ones_do_not_run(staged, layers
     assert [(each.layer, each.labels) for each in rule.seen] == [(5, None), (6, None), (7, None)]
     np.testing.assert_allclose(rule.seen[-1].probabilities, by_layer[:7], atol=1e-5)
     assert not rule.seen[-1].probabilities[-1].flags.writeable
-    assert (sum(layers_run), model._runner.depth, model.depth_) == (7 * 4 * 50, 7, 12)
+    assert (sum(layers_run), cached_layers(model), model.depth_) == (7 * 4 * 50, 7, 12)
 
 
 @pytest.mark.parametrize("layer", [6, 12])
@@ -161,7 +165,7 @@ def test_a_rule_that_decides_in_fit_sees_held_out_labels_and_fixes_the_depth(lay
     assert np.array_equal(last.probabilities[-1].argmax(1), last.labels)
     assert (np.bincount(last.labels).tolist(), model.context_rows_) == ([5, 5], 90)
     model.predict(X)
-    assert model.depth_ == model._runner.depth == model.run_details()["exit_layer"] == layer
+    assert model.depth_ == cached_layers(model) == model.run_details()["exit_layer"] == layer
     assert len(rule.seen) == asked
 
 
@@ -198,7 +202,7 @@ def test_members_go_one_by_one_where_they_do_not_fit_together(staged, setting, m
     expected = together.predict_proba(queries)
     np.testing.assert_allclose(apart.predict_proba(queries), expected, atol=1e-5)
     assert apart.run_details() == together.run_details()
-    assert apart._runner.depth == 0
+    assert cached_layers(apart) == 0
 
 
 @pytest.mark.parametrize("threshold", [0, 0.5])
@@ -292,7 +296,7 @@ def test_auto_stops_early_on_an_easy_table_and_runs_no_further(monkeypatch):
     monkeypatch.setattr(classifier, "find_heads", lambda *a: replace(real(*a), profile=profile))
     X, y = blobs(2_100, columns=2, spread=5)
     model = EarlyExitTabPFNClassifier("auto", n_estimators=1, **EXACT).fit(X[:2_000], y[:2_000])
-    assert model.depth_ == model._runner.depth == 6
+    assert model.depth_ == cached_layers(model) == 6
     assert 1_900 <= model.context_rows_ <= 1_902
     assert model.score(X[2_000:], y[2_000:]) > 0.95
 

@@ -12,7 +12,7 @@ from tabpfn_ext import (
     LETabPFNClassifier,
     SubsampledTabPFNClassifier,
 )
-from tabpfn_ext.backbone.load import load_stock_model
+from tabpfn_ext.backbone.load import read_checkpoint
 from tabpfn_ext.localization import embedding, search
 
 
@@ -72,7 +72,7 @@ def test_without_queries_no_row_is_its_own_neighbour(context_rows):
 def test_rows_are_embedded_as_stocks_queries_without_their_labels(layer):
     X, y = blobs(60)
     model = LETabPFNClassifier(8, layer, **EXACT).fit(X, y)
-    (stock, _, _), training = load_stock_model(model.backbone_), model._training
+    stock, training = read_checkpoint(model.backbone_.path).model, model._training
     x, labels = torch.tensor(training.features)[:, None], torch.tensor(training.task.labels).float()
     seen = []
     with torch.no_grad():

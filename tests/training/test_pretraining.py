@@ -12,13 +12,13 @@ from safetensors.torch import load_file
 from tabpfn import TabPFNClassifier
 from tabpfn.checkpoint import Checkpoint
 
-from tabpfn_ext.backbone.load import load_stock_model
+from tabpfn_ext.backbone.load import read_checkpoint
 from tabpfn_ext.backbone.locate import resolve_backbone
 from tabpfn_ext.backbone.network import layer_weights
 from tabpfn_ext.backbone.runtime import resolve_runtime
 from tabpfn_ext.cli import main
 from tabpfn_ext.training import trainer as training
-from tabpfn_ext.training.model import PLAIN_STEPS, compiled_steps, embed, torch_stack
+from tabpfn_ext.training.model import embed, torch_stack
 from tabpfn_ext.training.prior.tasks import draw_tasks
 from tabpfn_ext.training.recipe import Recipe
 
@@ -70,14 +70,14 @@ def test_tasks_drawn_in_parallel_give_the_same_weights(tmp_path):
 def test_the_compiled_layer_gives_the_same_gradients(monkeypatch):
     # This backend traces the layer as the real one does, but generates no code.
     monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="eager"))
-    tensors = load_stock_model(resolve_backbone("mini"))[0].state_dict()
+    tensors = read_checkpoint(resolve_backbone("mini").path).model.state_dict()
     layers = [layer_weights(tensors, layer) for layer in range(2)]
     inputs = [torch.randn(3, 5, 17, 64, generator=torch.Generator().manual_seed(0)), *layers[0]]
     for each in inputs:
         each.requires_grad_()
     plain, compiled = (
-        torch.autograd.grad(torch_stack(layers, 2, inputs[0], 11, steps).sin().sum(), inputs)
-        for steps in (PLAIN_STEPS, compiled_steps())
+        torch.autograd.grad(torch_stack(layers, 2, inputs[0], 11, compiled).sin().sum(), inputs)
+        for compiled in (False, True)
     )
     torch.testing.assert_close(compiled, plain, atol=1e-3, rtol=1e-3)
 
@@ -107,7 +107,7 @@ def test_the_rate_rises_holds_and_falls():
 
 
 def test_the_trainable_pass_is_stocks():
-    stock, config, _ = load_stock_model(resolve_backbone("mini"))
+    stock, config, *_ = read_checkpoint(resolve_backbone("mini").path)
     tasks = draw_tasks(np.random.default_rng(0), 1, 40, 8, 5)
     noise = torch.randn(3, 16, generator=torch.Generator().manual_seed(0))
     x, y = tasks.features.transpose(0, 1), tasks.labels[0, :40].float()

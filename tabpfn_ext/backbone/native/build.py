@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 
 from tabpfn_ext.backbone.locate import cache_folder
-from tabpfn_ext.backbone.runtime import Runtime
 from tabpfn_ext.files import replacing
 
 logger = logging.getLogger(__name__)
@@ -23,17 +22,6 @@ logger = logging.getLogger(__name__)
 
 class EngineUnavailable(ValueError):
     """An engine cannot run on this machine or on this checkpoint. The message says why."""
-
-
-def cpu_kernel(source: Path, runtime: Runtime) -> ctypes.CDLL | None:
-    """The kernel, or None where PyTorch is to run the layers."""
-    if runtime.device.type != "cpu" or runtime.engine not in ("auto", "native"):
-        return None
-    try:
-        return compiled_library(source, runtime.dtype)
-    except EngineUnavailable as reason:
-        logger.warning("PyTorch runs the layers, because %s", reason)
-        return None
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import logging
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,8 +12,9 @@ import torch
 from torch import Tensor
 
 from tabpfn_ext.backbone.layers import LayerWeights
-from tabpfn_ext.backbone.native.build import call
+from tabpfn_ext.backbone.native.build import EngineUnavailable, call, compiled_library
 from tabpfn_ext.backbone.native.layers import with_scaled_queries
+from tabpfn_ext.backbone.runtime import Runtime
 
 SOURCE = Path(__file__).with_name("stack.c")
 GROUP = 32  # rows that the kernel takes at once, and a head's width
@@ -26,6 +28,16 @@ class NativeStack:
     def __init__(self, library: ctypes.CDLL, dtype: torch.dtype) -> None:
         self._library, self._dtype = library, dtype
         self._buffers: dict[str, Tensor] = {}
+
+    @classmethod
+    def where_possible(cls, runtime: Runtime, width: int, heads: int) -> "NativeStack | None":
+        wanted = runtime.device.type == "cpu" and runtime.engine in ("auto", "native")
+        try:
+            if wanted and width == GROUP * heads:
+                return cls(compiled_library(SOURCE, runtime.dtype), runtime.dtype)
+        except EngineUnavailable as reason:
+            logging.getLogger(__name__).warning("PyTorch runs the layers, because %s", reason)
+        return None
 
     @contextlib.contextmanager
     def using(self, weights: list[LayerWeights]) -> Iterator[Callable[[Tensor, int], Tensor]]:
