@@ -18,7 +18,7 @@ SAMPLE_ROWS = 200  # so many rows are looked at, at either end
 MAX_NOTES = 30
 TOTAL = re.compile(r"(grand|sub)?(totals?|totale|totaal)|sum|(gesamt)?summe|gesamt")
 # Such a word may be a grade or a name, so it needs a total above it, or its columns' means.
-STATISTIC = re.compile(r"average|avg|mean|median|(min|max)(imum)?|count|mittelwert|moyenne")
+STATISTIC = re.compile(r"(?P<mean>average|avg|mean|mittelwert)|median|(min|max)(imum)?|count")
 
 Record = tuple[int, list[str]]  # a row's line, and its cells
 
@@ -86,16 +86,15 @@ def without_footer(
         line, row = rows[at]
         first = next(filter(None, row), "")
         word = "" if any(first in other for other in data) else plain_name(first)
-        is_statistic = bool(STATISTIC.fullmatch(word))
+        statistic, set_apart = STATISTIC.fullmatch(word), rows[at - 1][0] < line - 1
+        is_mean = bool(statistic and statistic["mean"])
         if (
             TOTAL.fullmatch(word)
-            or _is_note(
-                row, data, set_apart=rows[at - 1][0] < line - 1, notes_below=end < len(rows)
-            )
-            or _sums_up(row, data, filled.loc[: line - 1], as_means=is_statistic)
+            or _is_note(row, data, set_apart, notes_below=end < len(rows))
+            or _sums_up(row, data, filled.loc[: line - 1], as_means=is_mean)
         ):
             end = at
-        elif not is_statistic:
+        elif not statistic:
             break
     if end == len(rows):
         return cells, math.inf

@@ -54,9 +54,8 @@ class CommonSteps:
         self._nominal = np.isin(np.flatnonzero(self._varies), categorical)
         numbers = values[:, self._varies][:, ~self._nominal]
         count = get_user_n_quantiles_for_preset(EXPANDED.name, len(values))
-        self._quantiles = numbers.size and AdaptiveQuantileTransformer(n_quantiles=count).fit(
-            numbers
-        )
+        quantiles = AdaptiveQuantileTransformer(n_quantiles=count)
+        self._quantiles = quantiles.fit(numbers) if numbers.size else None
 
     def __call__(self, values: np.ndarray) -> Begun:
         values = values[:, self._varies]
@@ -83,9 +82,8 @@ class LightMember:
         self._shuffle = np.random.default_rng(seed).permutation(x.shape[1])
 
         self.X_train = x[:, self._shuffle]
-        self.y_train = (
-            labels if config.class_permutation is None else config.class_permutation[labels]
-        )
+        order = config.class_permutation
+        self.y_train = labels if order is None else order[labels]
         coded = np.flatnonzero(self._shuffle < len(self._codes)).tolist()
         self.feature_schema = FeatureSchema.from_only_categorical_indices(coded, x.shape[1])
         self.gpu_preprocessor = create_gpu_preprocessing_pipeline(config, keep_fitted_cache=True)

@@ -20,15 +20,12 @@ class Views:
         self, plan: TabPFNEnsemblePreprocessor, values: np.ndarray, labels: np.ndarray
     ) -> None:
         self._members: list[Any]
-        self._common = (
-            CommonSteps(values, plan.feature_schema) if follows_v2(plan, values) else None
-        )
-        if self._common:
-            begun, settings = (
-                self._common(values),
-                zip(plan.configs, plan.pipeline_seeds, strict=True),
-            )
-            self._members = [LightMember(each, int(seed), begun, labels) for each, seed in settings]
+        self._common = None
+        if follows_v2(plan, values):
+            self._common = CommonSteps(values, plan.feature_schema)
+            begun = self._common(values)
+            settings = zip(plan.configs, plan.pipeline_seeds.tolist(), strict=True)
+            self._members = [LightMember(config, seed, begun, labels) for config, seed in settings]
         else:
             self._members = plan.fit_transform_ensemble_members(values, labels)
         self.contexts: list[tuple[Tensor, Tensor]] = []

@@ -61,6 +61,7 @@ def test_what_is_below_the_table_is_left_out(read, below):
         ["New York", "", 3.5],
         ["Oslo", 900, 1e6],
         ["Average", 2, 5],
+        ["Max", 4, SUMS[1] / 30],
     ],
 )
 def test_an_unusual_last_row_is_a_row(read, last):
