@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -41,15 +42,17 @@ def _build(framework: Framework, job: Job) -> Any:
 
     files = {role: path for role, path in job.files.items() if role in ("backbone", "heads")}
     for role, path in files.items():
-        if path and file_sha256(Path(path)) != job.columns[f"{role}_sha256"]:
+        if file_sha256(Path(path)) != job.columns[f"{role}_sha256"]:
             raise ValueError(f"The {role} file {path} has changed since this run began.")
     seed = job.params.get("random_state", job.seed)
     # The run has its own progress bar.
     settings = {**files, "device": _device(job), "random_state": seed, "progress": False}
     model = framework.build(job)
     for estimator in _our_estimators(model):
-        accepted = settings.keys() & estimator.get_params(deep=False)
-        estimator.set_params(**{name: settings[name] for name in accepted})
+        # Heads that were not at hand when the run began must not change its model later.
+        own = {"heads": None, **settings} if files and not estimator.trains_heads else settings
+        accepted = own.keys() & estimator.get_params(deep=False)
+        estimator.set_params(**{name: own[name] for name in accepted})
         if _follows_the_time_limit(estimator):
             estimator.set_params(time_limit=job.time_limit)
     return model
@@ -67,20 +70,17 @@ def _prepare(framework: Framework, may_exit: bool, job: Job) -> Prepared:
 
     # Building comes first, so that a mistyped param does not wait for a download or for training.
     estimators = _our_estimators(_build(framework, job))
-    exiting = [each for each in estimators if each.exits_early]
+    exiting = [each for each in estimators if may_exit and each.exits_early]
     backbone = resolve_backbone(
         job.backbone, "regression" if job.is_regression else "classification"
     )
     own = framework.prepare(job)
     files = {**own.files, "backbone": str(backbone.path)}
     columns = {**own.columns, "backbone": backbone.name, "backbone_sha256": backbone.sha256}
-    if may_exit and exiting:
-        # Decided once, so that heads which are trained meanwhile do not change a run's model.
-        files["heads"] = ""
-        if exiting[0].trains_heads or heads_at_hand(exiting[0].heads, backbone):
-            heads = ensure_heads(backbone.path, _device(job), exiting[0].heads)
-            files["heads"] = str(heads.path)
-            columns |= {"heads_sha256": heads.sha256, "heads_tasks": heads.tasks}
+    if exiting and (exiting[0].trains_heads or heads_at_hand(exiting[0].heads, backbone)):
+        heads = ensure_heads(backbone.path, _device(job), exiting[0].heads)
+        files["heads"] = str(heads.path)
+        columns |= {"heads_sha256": heads.sha256, "heads_tasks": heads.tasks}
     if job.max_runtime_seconds and any(map(_follows_the_time_limit, estimators)):
         columns["max_runtime_seconds"] = job.max_runtime_seconds  # since it changes the model
     return Prepared(files, columns)
@@ -94,8 +94,7 @@ def _load(framework: Framework, engine: str, job: Job) -> Hardware:
     from tabpfn_ext.harness.timing import warm_up
 
     torch.set_num_threads(job.cores)
-    takes_turns = _device(job).startswith("cuda") and ":" not in job.device
-    devices = torch.cuda.device_count() if takes_turns else 1
+    devices = len(_devices(job))
     share_device(job.workers_on_device(devices))
     framework.load(job)
     model = _build(framework, job)
@@ -137,12 +136,19 @@ def _our_estimators(model: Any) -> list[Any]:
 
 
 def _device(job: Job) -> str:
-    """Return the job's device. Unless it names one GPU, the workers take turns among all."""
+    devices = _devices(job)
+    return devices[job.worker % len(devices)]
+
+
+def _devices(job: Job) -> list[str]:
+    """Unless the job names one device, the workers take turns among all GPUs that can run."""
     import torch
 
     from tabpfn_ext.backbone.runtime import resolve_runtime
 
-    device = resolve_runtime(job.device).device
-    if device.type == "cuda" and ":" not in job.device:
-        return f"cuda:{job.worker % torch.cuda.device_count()}"
-    return str(device)
+    gpus = []
+    if job.device in ("auto", "cuda") and torch.cuda.is_available():
+        for index in range(torch.cuda.device_count()):
+            with suppress(ValueError):  # torch has no kernels for this one
+                gpus.append(str(resolve_runtime(f"cuda:{index}").device))
+    return gpus or [str(resolve_runtime(job.device).device)]

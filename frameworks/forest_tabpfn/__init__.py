@@ -11,8 +11,11 @@ from ..pretrained import with_backbone
 def build(job: Job) -> Any:
     from tabpfn_ext import ForestTabPFNClassifier, ForestTabPFNRegressor
 
-    estimator = ForestTabPFNRegressor if job.is_regression else ForestTabPFNClassifier
-    return estimator(**job.params)
+    if job.is_regression:
+        return ForestTabPFNRegressor(**job.params)
+    # The base models alone use no exit heads, so their rows must not name any.
+    heads = None if job.params.get("n_trees") == 0 else "auto"
+    return ForestTabPFNClassifier(**{"heads": heads, **job.params})
 
 
 FRAMEWORK = with_backbone(Framework("Forest-TabPFN", build, types=BOTH_TYPES))

@@ -28,7 +28,8 @@ def worker_python() -> str:
     with FileLock(f"{ENVIRONMENT}.lock"):
         if not installed.exists() or installed.read_bytes() != project:
             subprocess.run([_base_python(), "-m", "venv", ENVIRONMENT], check=True)
-            subprocess.run([python, "-m", "pip", "install", "-e", PACKAGE_PARENT], check=True)
+            package = f"{PACKAGE_PARENT}[catboost]"
+            subprocess.run([python, "-m", "pip", "install", "-e", package], check=True)
             installed.write_bytes(project)
     return str(python)
 

@@ -40,8 +40,6 @@ def fit_and_predict(
 
 def warm_up(model: Any, regression: bool = False) -> None:
     """Fit a toy table, so that imports, weights and kernels load outside any timing."""
-    import skrub  # noqa: F401 (else the first table with a date or a text would wait for it)
-
     toy = pd.DataFrame(np.random.default_rng(0).normal(size=(48, 4)), columns=list("abcd"))
     labels = toy["a"].to_numpy() if regression else np.arange(len(toy)) % 2
     fit_and_predict(lambda: None, model, toy, labels, toy[:4])

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from harness.harness_support import STABLE, invoke, is_gone, results, run
 
+from tabpfn_ext import ForestTabPFNClassifier
 from tabpfn_ext.harness.workers.process import available_cores
 
 pytestmark = pytest.mark.slow
@@ -53,6 +54,29 @@ def test_a_plugins_model_sees_the_same_table_and_groups_from_one_worker(
     assert ours["time_limit"] == pytest.approx(600 * len(ours["groups"]) / 120)
     for name in ("columns", "kinds", "first_row", "groups", "time_limit"):
         assert first[name] == ours[name]
+
+
+def test_both_hosts_give_the_forest_its_groups_and_time_limit(
+    amlb, suite, mixed_table, out, in_process, monkeypatch
+):
+    def fit(model, X, y, groups=None):
+        given.append((model.time_limit, groups))
+        return real_fit(model, X, y, groups)
+
+    given, real_fit = [], ForestTabPFNClassifier.fit
+    monkeypatch.setattr(ForestTabPFNClassifier, "fit", fit)
+    shops = [f"shop {n % 30}" for n in range(120)]
+    mixed_table.assign(shop=shops).to_parquet("mixed.parquet")
+    with Path(suite).open("a") as file:
+        file.write("  group: shop\n")
+    arguments = ["Boosted-TabPFN", suite, "test", "-f", 0, "-Xf.backbone=mini"]
+    theirs = amlb(*arguments)
+    run(*arguments)
+
+    seconds, groups = given[-1]
+    assert seconds == pytest.approx(600 * len(groups) / 120) and len(set(groups)) == len(groups) / 4
+    shared = ["logloss", "max_runtime_seconds"]
+    pd.testing.assert_frame_equal(theirs[shared], results(out, shared), atol=1e-5)
 
 
 def test_a_table_that_amlb_loads_itself_gives_the_same_scores(amlb, suite, out):

@@ -2,10 +2,12 @@ import hashlib
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
+from checkpoints import TINY, save_checkpoint
 from harness.harness_support import results, run
 from pretend_gpu import pretend_gpu
 from sklearn.datasets import load_iris
@@ -20,8 +22,8 @@ from tabpfn_ext.datasets.loading import load_dataset
 from tabpfn_ext.harness.builtin import register_frameworks
 from tabpfn_ext.harness.definitions import Framework, Job
 
-# The forests do not take n_trees=0 yet.
 FRAMEWORKS = list(register_frameworks())
+BOOSTED = next(each for each in FRAMEWORKS if each.name == "Boosted-TabPFN")
 
 
 def test_the_definitions_carry_the_packages_version():
@@ -53,7 +55,7 @@ def test_every_framework_runs_and_records_what_it_used(out, in_process):
     assert f"engine {ours.pop()}" in output and rows["exit_layer"]["FullDepth-TabPFN"] == 12
     exits = rows.index.str.contains("EarlyExit")
     assert rows["exit_layer"][exits].notna().all()
-    has_heads = exits | rows.index.isin(["Boosted-TabPFN", "Forest-TabPFN", "BaseModels"])
+    has_heads = exits | rows.index.isin(["Boosted-TabPFN", "Forest-TabPFN"])
     assert (rows["heads_sha256"].notna() == has_heads).all()
     assert "LE-TabPFN [mini]" in output and "LE-TabPFN [mini] localized on 0 of" in output
     assert "may be due to preprocessing. Subsampled-TabPFN" in " ".join(output.split())
@@ -115,18 +117,27 @@ def test_a_plugins_pipeline_gets_the_runs_backbone_heads_and_seed():
     assert params["random_state"] == 7 and params["progress"] is False
 
 
-class Hurried(tabpfn_ext.SubsampledTabPFNClassifier):
-    def __init__(self, time_limit=None):
-        super().__init__()
-        self.time_limit = time_limit
-
-
 @pytest.mark.parametrize(("own", "used", "recorded"), [(None, 54, 60), (5, 5, None)])
 def test_the_runs_time_limit_is_used_and_recorded_unless_the_user_gave_one(own, used, recorded):
-    framework = with_backbone(Framework("Mine", lambda job: Hurried(own)))
-    job = Job("Mine", backbone="mini", max_runtime_seconds=60)
-    assert framework.prepare(job).columns.get("max_runtime_seconds") == recorded
-    assert framework.build(replace(job, time_limit=54)).time_limit == used
+    job = Job(BOOSTED.name, {"time_limit": own}, backbone="mini", max_runtime_seconds=60)
+    assert BOOSTED.prepare(job).columns.get("max_runtime_seconds") == recorded
+    assert BOOSTED.build(replace(job, time_limit=54)).time_limit == used
+
+
+def test_a_forest_that_began_without_heads_stays_without(tmp_path):
+    job = Job(BOOSTED.name, backbone=str(save_checkpoint(tmp_path / "new.ckpt", **TINY)))
+    prepared = BOOSTED.prepare(job)
+    assert list(prepared.files) == ["backbone"]  # Ray sends each of these to its nodes
+    assert BOOSTED.build(replace(job, **vars(prepared))).heads is None
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_workers_pass_over_a_gpu_that_torch_has_no_kernels_for(device):
+    cards = mock.Mock(side_effect=lambda gpu: (3, 5) if gpu == 0 else (8, 0))
+    three = {"device_count": lambda: 3, "get_device_capability": cards}
+    with pretend_gpu(), mock.patch.multiple("torch.cuda", **three):
+        jobs = (Job(BOOSTED.name, device=device, worker=number) for number in range(3))
+        assert [BOOSTED.build(job).device for job in jobs] == ["cuda:1", "cuda:2", "cuda:1"]
 
 
 @pytest.mark.slow
