@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import atexit
 import logging
 from contextlib import closing, suppress
@@ -22,7 +23,8 @@ from amlb.utils import Namespace
 from tabpfn_ext.amlb.environment import worker_python
 from tabpfn_ext.amlb.host_dataset import read_fold, read_labels, read_our_fold
 from tabpfn_ext.harness.definitions import BOTH_TYPES, Job
-from tabpfn_ext.harness.workers.process import WorkerError, available_cores
+from tabpfn_ext.harness.workers.process import available_cores
+from tabpfn_ext.harness.workers.protocol import WorkerError
 from tabpfn_ext.harness.workers.worker import Worker
 from tabpfn_ext.results.columns import FORMAT_VERSION, problem_of
 from tabpfn_ext.results.identity import run_identity
@@ -147,7 +149,7 @@ def _loaded_job(worker: Worker, task: BenchmarkTask) -> Job:
     job = _prepared_job(worker, task.benchmark.framework_name, problem_of(task_type), seconds)
     needs_gpu = task.benchmark.constraint_name == "gpu" and job.device == "auto"
     job = replace(job, device="cuda" if needs_gpu else job.device, seed=task.task_config.seed or 0)
-    hardware, notes = worker.load(job)
+    hardware, notes, _ = worker.load(job)
     engine = hardware["engine"] and f"{job.framework} runs on the engine {hardware['engine']}."
     for note in filter(None, [*notes, engine]):
         _say_once(note)
@@ -161,8 +163,10 @@ def _prepared_job(worker: Worker, framework: str, task_type: str, seconds: int |
         definition, _ = resources.get().framework_definition(framework)
         given = Namespace.dict(resources.config()["f"] or Namespace())
         backbone, device = given.pop("backbone", "auto"), given.pop("device", "auto")
-        job = Job(framework, {**definition.params, **given}, 0, backbone, device, type=task_type)
-        job, notes = worker.prepare(replace(job, max_runtime_seconds=seconds))
+        # This turns AMLB's own classes, which a worker cannot import, into plain dicts.
+        params = ast.literal_eval(repr({**definition.params, **given}))
+        job = Job(framework, params, 0, backbone, device, type=task_type)
+        job, notes, _ = worker.prepare(replace(job, max_runtime_seconds=seconds))
         _prepared[key] = job
         for note in [*notes, f"{framework} is ready for {task_type}. {job.columns or ''}"]:
             _say_once(note)
@@ -182,9 +186,10 @@ def _has_fold_files(task: BenchmarkTask) -> bool:
 def _write_fold_files(
     worker: Worker, framework: str, suite: str, fold_dir: str
 ) -> WorkerError | None:
-    arguments = {"suite": suite, "fold_dir": fold_dir, "input_dir": resources.config().input_dir}
     try:
-        worker.request(framework, "call", function=FOLD_WRITER, **arguments)
+        worker.request(
+            framework, "call", FOLD_WRITER, suite, fold_dir, resources.config().input_dir
+        )
     except WorkerError as error:
         return error
     return None

@@ -57,13 +57,14 @@ def write_fold_files(spec: TaskSpec, table: Dataset, input_dir: Path) -> Path:
 
 def _write(table: Dataset, folder: Path, key: str) -> None:
     """Write the features once, and three files for each fold."""
-    features = pack_frame(table.features)
     with replacing(folder / FEATURES_FILE.format(key=key)) as scratch:
-        scratch.write_bytes(features)
+        scratch.write_bytes(pack_frame(table.features))
     header, lines = _as_arff(table)
     for fold in range(table.n_folds):
         fingerprint = table.fingerprint(fold)
-        record = {"fingerprint": fingerprint, "rows": Fold.of(table, fold, features).rows}
+        rows_alone = vars(Fold.of(table, fold, b""))
+        del rows_alone["features"]
+        record = {"fingerprint": fingerprint, "rows": rows_alone}
         write_text(folder / ROWS_FILE.format(key=key, fold=fold), json.dumps(record))
         for part, rows in zip(("train", "test"), table.split(fold), strict=True):
             text = "".join(lines[row] for row in rows)

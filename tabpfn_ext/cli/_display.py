@@ -5,13 +5,14 @@ from datetime import timedelta
 
 from rich import progress
 
-from tabpfn_ext.cli._console import plain_console, say
+from tabpfn_ext.cli._console import plain_console, saying_once
 from tabpfn_ext.results.columns import ResultRow
 
 
 class RunDisplay:
     def __init__(self) -> None:
         self._console = plain_console(stderr=True)
+        self.say = saying_once(self._console)
         self._bar = progress.Progress(
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
@@ -23,13 +24,7 @@ class RunDisplay:
             disable=not self._console.is_terminal,
         )
         self._total = self._skipped = self._done = 0
-        self._said: set[str] = set()
         self._problems: set[tuple[str, ...]] = set()
-
-    def say(self, text: str) -> None:
-        if text not in self._said:
-            self._said.add(text)
-            say(text, self._console)
 
     def start(self, n_units: int) -> None:
         self._total, self._started = n_units, time.monotonic()

@@ -1,4 +1,4 @@
-"""Options that commands share, and AMLB's ways of writing them."""
+"""Options that commands share."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -6,10 +6,8 @@ from pathlib import Path
 
 import click
 
-from tabpfn_ext.cli._errors import PlainErrors, refuse_repeats
 from tabpfn_ext.datasets.tasks import TASK_TYPES
 
-_GREEDY = ("-t", "--task", "-f", "--fold", "--seeds", "--drop", "--keep")  # take several words
 POSITIVE = click.IntRange(min=1)
 
 task_option = click.option(
@@ -60,20 +58,3 @@ table_options = together(
         help="Columns that stay features, though they look like ids or row numbers.",
     ),
 )
-
-
-class AmlbCommand(PlainErrors):
-    """Reads `-t a b` as `-t a -t b`, and keeps the words that it was given."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["arguments"] = list(args)
-        spelled_out: list[str] = []
-        option = ""  # the greedy option that the current word belongs to, if any
-        for previous, word in zip(["", *args], args, strict=False):
-            if word.startswith("-"):
-                option = word if word in _GREEDY else ""
-            elif option and previous != option:
-                spelled_out.append(option)
-            spelled_out.append(word)
-        refuse_repeats(self, ctx, spelled_out)
-        return super().parse_args(ctx, spelled_out)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tabpfn_ext.cli._command import Command
 from tabpfn_ext.cli._options import backbone_option, device_option
 
 if TYPE_CHECKING:
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from tabpfn_ext.backbone.runtime import Runtime
 
 
-@click.command()
+@click.command(cls=Command)
 @backbone_option
 @device_option
 @click.option(

@@ -5,8 +5,10 @@ from typing import Any
 
 import click
 
+from tabpfn_ext.cli._command import Command
 
-@click.command("leaderboard")
+
+@click.command("leaderboard", cls=Command)
 @click.argument("results", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option(
     "-o",

@@ -2,8 +2,10 @@
 
 import click
 
+from tabpfn_ext.cli._command import Command
 
-@click.command("list")
+
+@click.command("list", cls=Command)
 def command() -> None:
     """Show frameworks, benchmarks and plugins' metrics."""
     from rich import box

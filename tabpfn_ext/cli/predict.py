@@ -3,20 +3,17 @@
 import warnings
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tabpfn_ext.cli._options import AmlbCommand, backbone_option, device_option, table_options
-
-if TYPE_CHECKING:
-    from tabpfn_ext.datasets.loading import Dataset
-    from tabpfn_ext.harness.prediction import Predictor
+from tabpfn_ext.cli._command import Command
+from tabpfn_ext.cli._options import backbone_option, device_option, table_options
 
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-@click.command("predict", cls=AmlbCommand)
+@click.command("predict", cls=Command)
 @click.argument("framework")
 @click.argument("labelled_file", type=_INPUT)
 @click.argument("new_file", type=_INPUT)
@@ -56,7 +53,7 @@ def command(
     The output has one row for each new row, in order: the id columns, `prediction`, and then a
     probability for each class or, for regression, `lower` and `upper`.
     """
-    from tabpfn_ext.cli._console import load_registry, plain_console, say
+    from tabpfn_ext.cli._console import load_registry, plain_console, saying_once
     from tabpfn_ext.cli._settings import read_settings
     from tabpfn_ext.datasets.cleaning import build_table
     from tabpfn_ext.datasets.folds import DEFAULT_FOLDS
@@ -68,6 +65,7 @@ def command(
     from tabpfn_ext.harness.workers.service import warnings_as_notes
     from tabpfn_ext.tables.words import AllLevelsNew
 
+    say = saying_once()
     _check_output(output, labelled_file, new_file)
     settings = read_settings(extras, backbone, device)
     if settings.limits:
@@ -78,23 +76,19 @@ def command(
         say(note)
     chunks = known.read_new_rows(new_file, lambda note: say(f"{new_file.name}: {note}"))
 
-    with warnings_as_notes() as notes:
+    with warnings_as_notes(say):
         with warnings.catch_warnings():
             if known.dataset.groups is None:  # only new entities have a reason to be all new
                 warnings.simplefilter("error", AllLevelsNew)
             first = next(chunks)  # so that a wrong file fails before the fit
-        predictor = Predictor(variant, known.dataset, settings.seeds[0])
-    for note in dict.fromkeys([*notes, _describe(predictor, known.dataset)]):
-        say(note)
-    written = 0
-    with warnings_as_notes() as later, plain_console(stderr=True).status("Fitting") as status:
-        predictor.fit(interval, lambda: build_table(known.raw, DEFAULT_FOLDS))
-        status.update("Predicting")
-        for rows in write_answers(predictor, chain([first], chunks), output.resolve()):
-            written += rows
-            status.update(f"Predicted {written:,} rows")
-    for note in dict.fromkeys(note for note in later if note not in notes):
-        say(note)
+        predictor, written = Predictor(variant, known.dataset, settings.seeds[0]), 0
+        say(predictor.description)
+        with plain_console(stderr=True).status("Fitting") as status:
+            predictor.fit(interval, lambda: build_table(known.raw, DEFAULT_FOLDS))
+            status.update("Predicting")
+            for rows in write_answers(predictor, chain([first], chunks), output.resolve()):
+                written += rows
+                status.update(f"Predicted {written:,} rows")
     details = run_details(predictor.model)
     seen = details.get("context_rows")
     if seen and seen < len(known.dataset.labels) and not details.get("localized"):
@@ -108,14 +102,3 @@ def _check_output(output: Path, *inputs: Path) -> None:
         raise ValueError(f"{output} is an input. Give -o another file.")
     if output.suffix.lower() != ".csv":
         raise ValueError(f"The output is a CSV file, so {output} should end in .csv.")
-
-
-def _describe(predictor: "Predictor", table: "Dataset") -> str:
-    shown = {
-        "backbone": predictor.job.columns.get("backbone"),
-        "device": predictor.hardware.device,
-        "engine": predictor.hardware.engine,
-        "params": predictor.job.params,
-    }
-    settings = ", ".join(f"{name} {value}" for name, value in shown.items() if value)
-    return f"{predictor.job.framework} on {len(table.labels):,} rows, {table.type}: {settings}"

@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
+from tabpfn_ext.cli._command import Command
 from tabpfn_ext.cli._options import POSITIVE, device_option
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(context_settings={"show_default": True}, cls=Command)
 @click.option(
     "-o",
     "--output",

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tabpfn_ext.cli._command import Command
 from tabpfn_ext.cli._options import (
-    AmlbCommand,
     backbone_option,
     data_option,
     device_option,
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 INTERRUPTED = 130
 
 
-@click.command("run", cls=AmlbCommand, context_settings={"help_option_names": ["-h", "--help"]})
+@click.command("run", cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("frameworks", metavar="FRAMEWORK[,FRAMEWORK...]")
 @click.argument("benchmark", default="test")
 @click.argument("constraint", required=False)

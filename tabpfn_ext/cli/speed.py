@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from tabpfn_ext.cli._options import POSITIVE, AmlbCommand
+from tabpfn_ext.cli._command import Command
+from tabpfn_ext.cli._options import POSITIVE
 from tabpfn_ext.cli._study_setting import read_setting, setting_options
 
 CASES = (
@@ -22,7 +23,7 @@ CASES = (
 SIZES = (10_000, 100_000, 1_000_000)
 
 
-@click.command(cls=AmlbCommand)
+@click.command(cls=Command)
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path))
 @click.option(
     "--case", "cases", multiple=True, type=click.Choice(CASES), help="Repeatable. Default: all."

@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from tabpfn_ext.cli._options import AmlbCommand
+from tabpfn_ext.cli._command import Command
 from tabpfn_ext.cli._study_setting import read_setting, setting_options
 
 EXIT_STUDIES = ["layers", "thresholds"]
 STUDIES = [*EXIT_STUDIES, "bias-variance", "learning-curves", "readout", "localization"]
 
 
-@click.command(cls=AmlbCommand)
+@click.command(cls=Command)
 @click.argument("name", type=click.Choice(STUDIES))
 @click.argument("benchmark", required=False)
 @click.option("-o", "--output", required=True, type=click.Path(file_okay=False, path_type=Path))

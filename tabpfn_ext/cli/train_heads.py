@@ -5,10 +5,11 @@ from pathlib import Path
 
 import click
 
+from tabpfn_ext.cli._command import Command
 from tabpfn_ext.cli._options import POSITIVE, backbone_option, device_option
 
 
-@click.command()
+@click.command(cls=Command)
 @backbone_option
 @device_option
 @click.option(

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from tabpfn_ext.datasets.loading import Dataset
 from tabpfn_ext.files import replacing
-from tabpfn_ext.harness.variants import Variant
+from tabpfn_ext.harness.variants import Variant, described
 from tabpfn_ext.harness.workers.fitting import (
     build_model,
     checked_estimates,
@@ -36,12 +36,20 @@ class Predictor:
         job = replace(variant.job(problem_of(table.type), seed), cores=available_cores())
         self._framework.check_type(job.type)
         try:
-            prepared = self._framework.prepare(job)
-            self.job = replace(job, files=prepared.files, columns=prepared.columns)
-            self.hardware = self._framework.load(self.job)
+            self.job = replace(job, **vars(self._framework.prepare(job)))
+            hardware = self._framework.load(self.job)
             self.model = build_model(self._framework, self.job)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{job.framework} cannot start. {error}") from error
+        settings = described(
+            backbone=self.job.columns.get("backbone"),
+            device=hardware.device,
+            engine=hardware.engine,
+            params=job.params,
+        )
+        self.description = (
+            f"{job.framework} on {len(table.labels):,} rows, {table.type}: {settings}"
+        )
 
     def fit(self, coverage: float, with_folds: Callable[[], Dataset]) -> None:
         """Fit on all rows. A regressor's intervals are to hold the share `coverage` of targets.

@@ -1,7 +1,7 @@
 """Carrying out a request: units go to workers, and their results to disk."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing
 from typing import Any, Protocol
 
@@ -25,8 +25,7 @@ from tabpfn_ext.results.scoreboard import Scoreboards
 
 
 class Display(Protocol):
-    def say(self, text: str) -> None:
-        """Show a note, unless it has been shown before."""
+    say: Callable[[str], None]  # shows a note, unless it has been shown before
 
     def start(self, n_units: int) -> None: ...
     def skip(self, n_units: int) -> None: ...
@@ -76,7 +75,7 @@ class Runner:
     def _pool(self) -> AbstractContextManager[Pool]:
         request, cores = self._request, self._request.constraint.cores
         if request.ray_address is None:
-            return local_pool(min(request.workers or 1, request.max_units), cores)
+            return closing(local_pool(min(request.workers or 1, request.max_units), cores))
         from tabpfn_ext.harness.workers.ray_pool import ray_pool
 
         return ray_pool(request.ray_address, request.workers, cores, request.devices != {"cpu"})

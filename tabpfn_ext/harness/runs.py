@@ -12,6 +12,7 @@ from tabpfn_ext.datasets.loading import Dataset
 from tabpfn_ext.harness.definitions import Job
 from tabpfn_ext.harness.request import Request
 from tabpfn_ext.harness.startup import Started
+from tabpfn_ext.harness.variants import described
 from tabpfn_ext.results.columns import ResultRow, has_failed
 from tabpfn_ext.results.csv_text import as_cell
 from tabpfn_ext.results.identity import Record, unit_name
@@ -91,8 +92,7 @@ def _describe(started: Started, request: Request) -> str:
         "seed" if len(request.seeds) == 1 else "seeds": " ".join(map(str, request.seeds)),
         "params": started.variant.params,
     }
-    settings = ", ".join(f"{name} {value}" for name, value in shown.items() if value)
-    return f"{started.variant.framework.name} on {request.benchmark.name}: {settings}"
+    return f"{started.variant.framework.name} on {request.benchmark.name}: {described(**shown)}"
 
 
 def _why_not(new: RunFolder, earlier: list[RunFolder]) -> str:

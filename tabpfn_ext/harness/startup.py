@@ -10,7 +10,7 @@ from tabpfn_ext.harness.definitions import Job
 from tabpfn_ext.harness.request import Request
 from tabpfn_ext.harness.variants import Variant
 from tabpfn_ext.harness.workers.pool import Pool
-from tabpfn_ext.harness.workers.process import WorkerError
+from tabpfn_ext.harness.workers.protocol import Reply, WorkerError
 from tabpfn_ext.results.identity import Record, run_identity
 from tabpfn_ext.results.run_folder import RunFolder
 
@@ -73,16 +73,17 @@ class Startup:
         return Started(variant, jobs, hardware[min(hardware)])
 
     def _load(self, variant: Variant, task_type: str, pool: Pool) -> tuple[Job, dict[str, Any]]:
-        job, notes = pool.prepare(self._job(variant, task_type))
+        job = self._heard(pool.prepare(self._job(variant, task_type)))
         self._remember(str(job.columns.get("backbone")), variant, task_type)
-        for note in notes:
-            self._say(note)
-        hardware, notes = pool.workers[0].load(job)
-        for note in notes:
-            self._say(note)
+        hardware = self._heard(pool.workers[0].load(job))
         if job.device == "auto":  # one choice for all workers
             job = replace(job, device=hardware["device"])
         return job, hardware
+
+    def _heard(self, reply: Reply) -> Any:
+        for note in reply.notes:
+            self._say(note)
+        return reply.value
 
     def _remember(self, backbone: str, variant: Variant, task_type: str) -> None:
         """Let `auto` choose once. With an unsteady network, it might differ between frameworks."""

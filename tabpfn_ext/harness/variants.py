@@ -32,6 +32,10 @@ class Variant:
         return Job(name, self.params, seed, self.backbone, self.device, type=task_type)
 
 
+def described(**settings: Any) -> str:
+    return ", ".join(f"{name} {value}" for name, value in settings.items() if value)
+
+
 def expand(frameworks: Sequence[Framework], choices: Sequence[Choice]) -> tuple[Variant, ...]:
     """Return each framework in every combination of the values that are meant for it."""
     by_name = {framework.name.casefold(): framework for framework in frameworks}

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -25,7 +24,7 @@ from tabpfn_ext.backbone.stock import StockTabPFNClassifier
 from tabpfn_ext.early_exit.schedule import Schedule
 from tabpfn_ext.early_exit.training import train_heads
 from tabpfn_ext.harness.definitions import Job
-from tabpfn_ext.harness.workers.protocol import pack_frame, pack_job
+from tabpfn_ext.harness.workers.protocol import Fold, pack_frame
 from tabpfn_ext.harness.workers.service import Operations
 
 pytestmark = pytest.mark.slow
@@ -156,18 +155,18 @@ def test_a_worker_runs_a_fold_on_its_share_of_the_gpu(monkeypatch):
     rows = {"train": list(range(60)), "test": list(range(60, 80)), "n_classes": 2}
     with pretend_gpu(memory=16 * GIB) as gpu:
         worker = Operations()
-        packed = pack_job(replace(job, **worker.prepare(pack_job(job))))
-        hardware = worker.load(packed)
+        job = worker.prepare(job)
+        hardware = worker.load(job)
         gpu.reset()
         frame = pack_frame(pd.DataFrame(X).add_prefix("x"))
-        fold = worker.fold(packed, frame, train_labels=y[:60].tolist(), **rows)
+        answers, _ = worker.fold(job, Fold(frame, train_labels=y[:60].tolist(), **rows))
         budget = Budget.of(load_network("mini", resolve_runtime("cuda")), None)
     assert [hardware[key] for key in ("device", "engine", "precision")] == [
         "cuda",
         "torch",
         "float16",
     ]
-    assert (np.argmax(fold["answers"], 1) == y[60:]).all()
+    assert (np.argmax(answers, 1) == y[60:]).all()
     assert 2 * budget.half == 16 * GIB // 4 * budgets.DEFAULT_GPU_SHARE
     assert gpu.operations.total() <= 700
     assert 4 < gpu.syncs.total() <= 8  # four of them are around the two timings

@@ -1,6 +1,6 @@
 """Running the command line, and reading what it leaves."""
 
-import json
+import pickle
 import signal
 import subprocess
 import sys
@@ -13,7 +13,8 @@ import psutil
 from click.testing import CliRunner
 
 from tabpfn_ext.cli import main
-from tabpfn_ext.harness.workers.process import Process, WorkerError
+from tabpfn_ext.harness.workers.process import Process
+from tabpfn_ext.harness.workers.protocol import WorkerError
 from tabpfn_ext.harness.workers.service import Operations, answer
 
 ROOT = Path(__file__).parents[2]
@@ -25,11 +26,10 @@ class InThisProcess(Process):
         super().__init__(*arguments)
         self._operations = Operations()
 
-    def request(self, op, blob=b"", timeout=None, **arguments):
-        message = json.loads(json.dumps({"op": op, **arguments})) | ({"blob": blob} if blob else {})
-        reply = json.loads(json.dumps(answer(self._operations, message)))
-        if "error" in reply:
-            raise WorkerError(reply["error"], reply["log"], reply["is_refusal"])
+    def request(self, op, *arguments, timeout=None):
+        reply = answer(self._operations, op, *pickle.loads(pickle.dumps(arguments)))
+        if isinstance(reply := pickle.loads(pickle.dumps(reply)), WorkerError):
+            raise reply
         return reply
 
 

@@ -192,10 +192,13 @@ def test_an_option_of_one_value_cannot_be_repeated(words):
     assert result.exit_code == 2 and "is given 2 times" in result.output
 
 
-def test_traceback_shows_where_an_error_came_from_even_in_a_worker(in_process):
+def test_traceback_shows_where_an_error_came_from_even_in_a_worker(in_process, monkeypatch):
     with pytest.raises(ValueError, match="cannot start") as raised:
         invoke("run", "Centroids", "-Xf.noize=1", "--traceback")
     assert 'toy.py", line' in "".join(traceback.format_exception(raised.value))
+    monkeypatch.setenv("TABPFN_EXT_TRACEBACK", "1")
+    with pytest.raises(ValueError, match="holds no results"):
+        invoke("leaderboard", ".")
 
 
 @pytest.mark.slow

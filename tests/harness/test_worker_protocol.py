@@ -9,8 +9,7 @@ from harness.harness_support import ROOT, is_gone, start, wait_until
 
 from tabpfn_ext.harness.definitions import Framework, Job
 from tabpfn_ext.harness.workers.fitting import build_model
-from tabpfn_ext.harness.workers.process import WorkerError
-from tabpfn_ext.harness.workers.protocol import Fold, pack_frame, unpack_frame
+from tabpfn_ext.harness.workers.protocol import Fold, WorkerError, pack_frame, unpack_frame
 from tabpfn_ext.harness.workers.worker import Worker
 
 FEATURES = pack_frame(pd.DataFrame({"x": [0.0, 1, 10, 11, 0.5, 10.5]}))

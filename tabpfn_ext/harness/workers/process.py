@@ -15,32 +15,18 @@ from typing import Any
 import joblib
 import psutil
 
-from tabpfn_ext.harness.workers.protocol import Loaded, receive, send
+from tabpfn_ext.harness.workers.protocol import Reply, WorkerError
 
 PACKAGE_PARENT = Path(__file__).resolve().parents[3]
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 POLL_SECONDS = 0.2
 
 
-class WorkerError(ValueError):
-    """A request failed. The message has the form `Type: reason`, and `log` has the traceback.
-
-    A refusal is the framework's verdict on its settings, unlike a crash or a failed download.
-    """
-
-    def __init__(
-        self, message: str, log: str = "", is_refusal: bool = False, may_lack_memory: bool = False
-    ) -> None:
-        super().__init__(message)
-        self.log, self.is_refusal, self.may_lack_memory = log, is_refusal, may_lack_memory
-        self.__notes__ = [f"In the worker:\n{log}"] if log else []  # printed with a traceback
-
-
 class Process:
     """Runs requests in a child process, which is started when needed and replaced when lost."""
 
     def __init__(self, python: str, environment: Mapping[str, str]) -> None:
-        self.loaded: dict[str, Loaded] = {}  # the models that the child has made ready
+        self.loaded: dict[str, Reply] = {}  # the models that the child has made ready
         self._python, self._environment = python, environment
         self._child: subprocess.Popen | None = None
 
@@ -54,15 +40,13 @@ class Process:
             return psutil.Process(self._child.pid).memory_info().rss if self._child else 0
         return 0
 
-    def request(
-        self, op: str, blob: bytes = b"", timeout: float | None = None, **arguments: Any
-    ) -> dict[str, Any]:
+    def request(self, op: str, *arguments: Any, timeout: float | None = None) -> Reply:
         """Call one of the service's operations, and return its reply."""
         child = self._child or self._start()
         try:
-            send(self._connection, {"op": op, **arguments}, blob)
+            self._connection.send((op, *arguments))
             self._wait_for_reply(child, timeout)
-            reply, _ = receive(self._connection)
+            reply = self._connection.recv()
         except (EOFError, ConnectionError):
             with suppress(subprocess.TimeoutExpired):
                 child.wait(1)  # let it end by itself, so that its exit status tells the cause
@@ -71,11 +55,10 @@ class Process:
         except BaseException:
             self.stop()  # its late reply would be taken for the next request's
             raise
-        if "error" in reply:
-            if reply["may_lack_memory"]:  # a process cannot be trusted after that
+        if isinstance(reply, WorkerError):
+            if reply.may_lack_memory:  # a process cannot be trusted after that
                 self.stop()
-            flags = reply["is_refusal"], reply["may_lack_memory"]
-            raise WorkerError(reply["error"], reply["log"], *flags)
+            raise reply
         return reply
 
     def kill(self) -> None:

@@ -1,22 +1,15 @@
-"""What travels between a host and a worker: JSON and Arrow, which any two Pythons share.
+"""What travels between a host and a worker, which may have other versions of every library.
 
-A request is `{"op": name, **arguments}` and a blob. A reply is
-`{"value": ..., "notes": [text]}` or `{"error": text, "is_refusal": bool, "may_lack_memory": bool}`.
-Both hold what a fold printed under `"log"`.
+So their messages are pickles of our own classes and built-in types alone, and tables are Arrow.
+A request is an operation's name and its arguments; the answer is a `Reply` or a `WorkerError`.
 """
 
 from __future__ import annotations
 
-import ast
-import json
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tabpfn_ext.harness.definitions import Job
-
 if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
-
     import pandas as pd
 
     from tabpfn_ext.datasets.dataset import Dataset
@@ -45,35 +38,25 @@ class Fold:
         """Leave prediction its share of the fold's time: a row costs it no more than in fitting."""
         return seconds and seconds * len(self.train) / (len(self.train) + len(self.test))
 
-    @property
-    def rows(self) -> dict[str, Any]:
-        """Every field but the features. These travel as JSON."""
-        return {name: value for name, value in vars(self).items() if name != "features"}
+
+class Reply(NamedTuple):
+    value: Any
+    notes: list[str]  # the warnings on the way
+    log: str  # what a fold printed
 
 
-class Loaded(NamedTuple):
-    """What a worker reports once a job's model is ready."""
+class WorkerError(ValueError):
+    """A request failed. The message has the form `Type: reason`, and `log` has the traceback.
 
-    hardware: dict[str, Any]  # result columns
-    notes: list[str]
+    A refusal is the framework's verdict on its settings, unlike a crash or a failed download.
+    """
 
-
-def send(connection: Connection, message: dict[str, Any], blob: bytes = b"") -> None:
-    connection.send_bytes(json.dumps(message).encode())
-    connection.send_bytes(blob)
-
-
-def receive(connection: Connection) -> tuple[dict[str, Any], bytes]:
-    return json.loads(connection.recv_bytes()), connection.recv_bytes()
-
-
-def pack_job(job: Job) -> dict[str, Any]:
-    # JSON would turn a tuple into a list, and an integer key into text.
-    return {**vars(job), "params": repr(job.params)}
-
-
-def unpack_job(packed: dict[str, Any]) -> Job:
-    return Job(**{**packed, "params": ast.literal_eval(packed["params"])})
+    def __init__(
+        self, message: str, log: str = "", is_refusal: bool = False, may_lack_memory: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.log, self.is_refusal, self.may_lack_memory = log, is_refusal, may_lack_memory
+        self.__notes__ = [f"In the worker:\n{log}"] if log else []  # printed with a traceback
 
 
 def pack_frame(frame: pd.DataFrame) -> bytes:

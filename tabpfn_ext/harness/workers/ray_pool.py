@@ -10,8 +10,8 @@ from typing import Any
 
 from tabpfn_ext.harness.definitions import Job
 from tabpfn_ext.harness.workers.pool import Pool, WorkerLost
-from tabpfn_ext.harness.workers.process import POLL_SECONDS, WorkerError, available_cores
-from tabpfn_ext.harness.workers.protocol import Fold, Loaded
+from tabpfn_ext.harness.workers.process import POLL_SECONDS, available_cores
+from tabpfn_ext.harness.workers.protocol import Fold, Reply, WorkerError
 from tabpfn_ext.harness.workers.ray_cluster import connected
 from tabpfn_ext.harness.workers.worker import Worker
 from tabpfn_ext.results.outcome import Outcome
@@ -37,7 +37,7 @@ class _Actor:
     def clean_up(self) -> None:
         self._folder.cleanup()
 
-    def load(self, job: Job) -> Loaded | WorkerError:
+    def load(self, job: Job) -> Reply | WorkerError:
         try:
             return self._worker.load(job)
         except WorkerError as error:
@@ -64,7 +64,7 @@ class RayWorker:
                 continue
         return not self._closed
 
-    def load(self, job: Job) -> Loaded:
+    def load(self, job: Job) -> Reply:
         loaded = self._call("load", self._with_files_sent(job))
         if isinstance(loaded, WorkerError):
             raise loaded

@@ -7,16 +7,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 
 from tabpfn_ext.harness.definitions import Job
-from tabpfn_ext.harness.workers.process import Process, WorkerError, process_environment
-from tabpfn_ext.harness.workers.protocol import Fold, Loaded, pack_job
+from tabpfn_ext.harness.workers.process import Process, process_environment
+from tabpfn_ext.harness.workers.protocol import Fold, Reply, WorkerError
 from tabpfn_ext.results.outcome import Outcome
-
-Result = TypeVar("Result")
 
 
 class Worker:
@@ -44,12 +42,10 @@ class Worker:
     def wait_until_ready(self) -> bool:
         return not self._closed
 
-    def prepare(self, job: Job) -> tuple[Job, list[str]]:
-        """Return the job with its files and their columns, and the framework's notes."""
-        reply = self.request(job.framework, "prepare", job=self._pack(job))
-        return replace(job, **reply["value"]), reply["notes"]
+    def prepare(self, job: Job) -> Reply:
+        return self.request(job.framework, "prepare", self._here(job))
 
-    def load(self, job: Job) -> Loaded:
+    def load(self, job: Job) -> Reply:
         """Make the job's model ready, unless its process already has."""
         return self._take_turn(job.framework, lambda process: self._load(process, job))
 
@@ -58,23 +54,23 @@ class Worker:
         hardware: dict[str, Any] = {}
         started = time.perf_counter()
 
-        def attempt(process: Process) -> dict[str, Any]:
+        def attempt(process: Process) -> Reply:
             nonlocal started
             # The model reports the precision that it used.
-            hardware.update(self._load(process, job).hardware, precision="")
+            hardware.update(self._load(process, job).value, precision="")
             started = time.perf_counter()
-            return process.request("fold", fold.features, timeout, job=self._pack(job), **fold.rows)
+            return process.request("fold", self._here(job), fold, timeout=timeout)
 
         try:
             reply = self._take_turn(job.framework, attempt)
         except WorkerError as error:
             return Outcome([], hardware, time.perf_counter() - started, str(error), error.log)
-        answers, columns = reply["value"]["answers"], hardware | reply["value"]["columns"]
-        return Outcome(answers, columns, time.perf_counter() - started, log=reply["log"])
+        answers, columns = reply.value
+        return Outcome(answers, hardware | columns, time.perf_counter() - started, log=reply.log)
 
-    def request(self, framework: str, op: str, **arguments: Any) -> dict[str, Any]:
+    def request(self, framework: str, op: str, *arguments: Any) -> Reply:
         """Call one of the service's operations in a framework's process."""
-        return self._take_turn(framework, lambda process: process.request(op, **arguments))
+        return self._take_turn(framework, lambda process: process.request(op, *arguments))
 
     def close(self) -> None:
         """End the worker at once and for good. Safe while another thread waits for it."""
@@ -82,7 +78,7 @@ class Worker:
         for process in list(self._processes.values()):
             process.kill()
 
-    def _take_turn(self, framework: str, attempt: Callable[[Process], Result]) -> Result:
+    def _take_turn(self, framework: str, attempt: Callable[[Process], Reply]) -> Reply:
         """Let the framework's process work. The idle ones may never cost it its result."""
         if self._closed:
             raise WorkerError("CancelledError: the worker was closed")
@@ -106,12 +102,11 @@ class Worker:
             self._keeps_idle = False
         return result
 
-    def _load(self, process: Process, job: Job) -> Loaded:
+    def _load(self, process: Process, job: Job) -> Reply:
         key = repr((job.params, job.files, job.device, job.type))
         if key not in process.loaded:
-            reply = process.request("load", job=self._pack(job))
-            process.loaded[key] = Loaded(reply["value"], reply["notes"])
+            process.loaded[key] = process.request("load", self._here(job))
         return process.loaded[key]
 
-    def _pack(self, job: Job) -> dict[str, Any]:
-        return pack_job(replace(job, **self._share))
+    def _here(self, job: Job) -> Job:
+        return replace(job, **self._share)
