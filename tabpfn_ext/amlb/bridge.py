@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import atexit
 import logging
 from contextlib import closing, suppress
@@ -163,8 +162,7 @@ def _prepared_job(worker: Worker, framework: str, task_type: str, seconds: int |
         definition, _ = resources.get().framework_definition(framework)
         given = Namespace.dict(resources.config()["f"] or Namespace())
         backbone, device = given.pop("backbone", "auto"), given.pop("device", "auto")
-        # This turns AMLB's own classes, which a worker cannot import, into plain dicts.
-        params = ast.literal_eval(repr({**definition.params, **given}))
+        params = {**Namespace.dict(definition)["params"], **given}
         job = Job(framework, params, 0, backbone, device, type=task_type)
         job, notes, _ = worker.prepare(replace(job, max_runtime_seconds=seconds))
         _prepared[key] = job

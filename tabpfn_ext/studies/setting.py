@@ -112,8 +112,8 @@ class Setting:
         self, key: Record, compute: Callable[..., list[Record]], *arguments: Any
     ) -> list[Record]:
         """Run `compute` unless it has run before; `key` must name all that its rows depend on."""
-        name = unit_name(self.identity, compute.__module__, compute.__name__, key)
-        file = self.folder / f"{name}.json"
+        unit = unit_name(self.identity, compute.__module__, compute.__name__, key)
+        file = self.folder / f"{unit}.json"
         if "rows" not in read_record(file):
             shown = (f"{name} {value}" for name, value in key.items() if name != "data_fingerprint")
             console.print(", ".join(shown))

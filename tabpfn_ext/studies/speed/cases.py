@@ -12,7 +12,7 @@ from tabpfn_ext.early_exit.store import heads_at_hand
 from tabpfn_ext.studies.check import checkpoints
 from tabpfn_ext.studies.random_weights import write_random_checkpoint
 from tabpfn_ext.studies.setting import RIVALS, Record, Setting
-from tabpfn_ext.studies.speed import methods as m
+from tabpfn_ext.studies.speed import methods
 from tabpfn_ext.studies.speed.synthetic import mixed_table, numeric_table
 from tabpfn_ext.studies.speed.turns import Plan, time_fit_and_predict, time_fitted_models
 from tabpfn_ext.studies.splits import Split, chosen_tasks, splits
@@ -43,26 +43,32 @@ def _mixed_or_chosen(setting: Setting, plan: Plan) -> Iterable[Split]:
 
 class Case(NamedTuple):
     tables: Callable[[Setting, Plan], Iterable[Split]]
-    methods: Sequence[str]
+    compared: Sequence[str]
     time: Callable[..., list[Record]] = time_fit_and_predict
 
 
-_ENSEMBLE = Case(partial(_first_folds, ["pmlbmini", "large"]), [m.CACHED, m.STOCK, m.FULL, m.AUTO])
+_ENSEMBLE = Case(
+    partial(_first_folds, ["pmlbmini", "large"]),
+    [methods.CACHED, methods.STOCK, methods.FULL, methods.AUTO],
+)
 CASES = {
     "ensemble": _ENSEMBLE,
     "official-size": _ENSEMBLE,
-    "localization": Case(partial(_first_folds, ["localization"]), [m.STOCK_LOOP, m.PER_QUERY]),
+    "localization": Case(
+        partial(_first_folds, ["localization"]), [methods.STOCK_LOOP, methods.PER_QUERY]
+    ),
     "forest": Case(
         partial(_first_folds, ["localization", "large"]),
-        [m.SHARED, m.WITH_EXIT, m.FOREST, m.BOOSTED],
+        [methods.SHARED, methods.WITH_EXIT, methods.FOREST, methods.BOOSTED],
     ),
     # This tells the effect of sharing contexts from that of their size.
     "sharing": Case(
-        partial(_first_folds, ["localization"]), [m.SHORT_PER_QUERY, m.SHORT_SHARED, m.LONG_SHARED]
+        partial(_first_folds, ["localization"]),
+        [methods.SHORT_PER_QUERY, methods.SHORT_SHARED, methods.LONG_SHARED],
     ),
-    "scale": Case(_growing_rows, [m.FOREST, m.BOOSTED, m.SHARED]),
-    "queries": Case(_growing_queries, [m.SHARED, m.AUTO]),
-    "predict": Case(_mixed_or_chosen, [m.BOOSTED, *RIVALS], time_fitted_models),
+    "scale": Case(_growing_rows, [methods.FOREST, methods.BOOSTED, methods.SHARED]),
+    "queries": Case(_growing_queries, [methods.SHARED, methods.AUTO]),
+    "predict": Case(_mixed_or_chosen, [methods.BOOSTED, *RIVALS], time_fitted_models),
 }
 
 
@@ -84,7 +90,7 @@ def measure(
 
 def _run(name: str, setting: Setting, plan: Plan) -> Iterator[Record]:
     case = CASES[name]
-    everyone = m.contenders(setting, case.methods, plan.engines)
+    everyone = methods.contenders(setting, case.compared, plan.engines)
     sizes = {"repeats": plan.repeats, "sample": plan.sample, "stock_sample": plan.stock_sample}
     for split in case.tables(setting, plan):
         key = {"case": name, **split.key, "rows": len(split.train), "queries": len(split.test)}

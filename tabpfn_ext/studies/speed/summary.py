@@ -3,18 +3,18 @@
 import pandas as pd
 from scipy.stats import gmean
 
-from tabpfn_ext.studies.speed import methods as m
+from tabpfn_ext.studies.speed import methods
 
 # Ours, what it is held against (the fastest of them on each table), and the AUC that both have.
 COMPARISONS = (
-    (m.FULL, [m.STOCK, m.CACHED], "auc"),
-    (m.AUTO, [m.STOCK, m.CACHED], "auc"),
-    (m.AUTO, [m.FULL], "auc"),
-    (m.PER_QUERY, [m.STOCK_LOOP], "auc_stock_sample"),
-    (m.SHARED, [m.PER_QUERY], "auc_sample"),
-    (m.WITH_EXIT, [m.SHARED], "auc"),
-    (m.FOREST, [m.SHARED], "auc"),
-    (m.BOOSTED, [m.SHARED], "auc"),
+    (methods.FULL, [methods.STOCK, methods.CACHED], "auc"),
+    (methods.AUTO, [methods.STOCK, methods.CACHED], "auc"),
+    (methods.AUTO, [methods.FULL], "auc"),
+    (methods.PER_QUERY, [methods.STOCK_LOOP], "auc_stock_sample"),
+    (methods.SHARED, [methods.PER_QUERY], "auc_sample"),
+    (methods.WITH_EXIT, [methods.SHARED], "auc"),
+    (methods.FOREST, [methods.SHARED], "auc"),
+    (methods.BOOSTED, [methods.SHARED], "auc"),
 )
 PREDICT_COLUMNS = [
     *("suite", "task", "method", "engine", "queries", "fit_seconds"),
@@ -36,7 +36,7 @@ def speed_ups(rows: pd.DataFrame) -> pd.DataFrame:
     for (backbone, suite), part in rows.groupby(["backbone", "suite"], sort=False):
         for method, baselines, auc in COMPARISONS:
             for engine, ours in part[part["method"] == method].groupby("engine", sort=False):
-                others = part[part["engine"].isin([engine, m.STOCK_ENGINE])]
+                others = part[part["engine"].isin([engine, methods.STOCK_ENGINE])]
                 others = others[others["method"].isin(baselines)].sort_values("seconds")
                 fastest = others.drop_duplicates("task")
                 pairs = ours.merge(fastest, on="task", suffixes=("", "_other"))
