@@ -1,4 +1,4 @@
-"""TabPFN on the leaves of randomised trees, with or without a boosted column."""
+"""Base models, refined by TabPFN in the leaves of randomised trees."""
 
 from typing import Any
 
@@ -11,11 +11,8 @@ from ..pretrained import with_backbone
 def build(job: Job) -> Any:
     from tabpfn_ext import ForestTabPFNClassifier, ForestTabPFNRegressor
 
-    if job.is_regression:
-        return ForestTabPFNRegressor(**job.params)
-    # The base models alone use no exit heads, so their rows must not name any.
-    heads = None if job.params.get("n_trees") == 0 else "auto"
-    return ForestTabPFNClassifier(**{"heads": heads, **job.params})
+    estimator = ForestTabPFNRegressor if job.is_regression else ForestTabPFNClassifier
+    return estimator(**job.params)
 
 
 FRAMEWORK = with_backbone(Framework("Forest-TabPFN", build, types=BOTH_TYPES))

@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from tabpfn_ext.datasets.copies import find_copies
 from tabpfn_ext.datasets.dataset import TEST, TRAIN, UNUSED
 from tabpfn_ext.datasets.id_columns import id_codes
 from tabpfn_ext.datasets.names import listing
+from tabpfn_ext.tables.copies import find_copies
 
 DEFAULT_FOLDS = 10
 SPLIT_SEED = 0

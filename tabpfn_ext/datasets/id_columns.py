@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from tabpfn_ext.datasets.copies import find_copies
 from tabpfn_ext.datasets.names import plain_name, same_column
 from tabpfn_ext.tables.cells import count_texts
+from tabpfn_ext.tables.copies import find_copies
 from tabpfn_ext.tables.numbers import CURRENCY
 from tabpfn_ext.tables.typer import SAMPLE_TEXTS, Categories, FreeText
 

@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from tabpfn_ext.datasets.cleaning import RawTable
-from tabpfn_ext.datasets.copies import find_copies
 from tabpfn_ext.datasets.dataset import TEST, TRAIN, UNUSED
 from tabpfn_ext.datasets.limits import check_size
 from tabpfn_ext.datasets.names import listing
 from tabpfn_ext.datasets.table_files import naming_file, read_whole
 from tabpfn_ext.datasets.user_files import LabelledFile
 from tabpfn_ext.tables.cells import spell
+from tabpfn_ext.tables.copies import find_copies
 
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tbz", ".tbz2", ".tar.bz2", ".txz", ".tar.xz")
 FOLD_FILE = re.compile(r"(?:.*[_-])?(train|test)(?:[_-](\d+))?(?:\.\w+)+")

@@ -16,8 +16,8 @@ from tabpfn_ext.early_exit.heads import Heads
 MINI_WIDTH = 64
 CPU_OPERATIONS = 1.5e11  # in a second, on one core
 GPU_SPEED = 30  # times that; a cautious guess, as no GPU has been measured
-SECONDS_FOR_1000_ROWS = 0.14  # with `mini`
-ROWS_POWER = 0.85  # the base models catch up on long tables
+SECONDS_FOR_1000_ROWS = 0.12  # with `mini`
+ROWS_POWER = 0.9  # the base models catch up on long tables
 WIDTH_POWER = 2.75  # the cost of a layer grows with the square, and a stronger backbone earns more
 WITHOUT_BOOSTING = 10  # times as much, since TabPFN then does the boosted trees' work too
 TIME_SHARE = 0.35  # of a time limit

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import ThreadpoolController
 
 from tabpfn_ext.backbone.docstrings import with_shared_docs
 from tabpfn_ext.backbone.estimator import (
@@ -32,6 +33,9 @@ from tabpfn_ext.tables.encoding import Table
 from tabpfn_ext.tables.labels import subsample
 
 RELEVANCE_TREES = 8
+# After a product, the threads of numpy's BLAS go on spinning, on the cores that LightGBM and the
+# backbone need next. That costs more than the threads gain, so the forest leaves it just one.
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 class _ForestTabPFN(BackboneEstimator):
@@ -60,6 +64,7 @@ class _ForestTabPFN(BackboneEstimator):
         with (
             self._fitting(X, y, groups, drop_copies=True) as (examples, seed),
             progress_bar(self.progress, "Fitting", 2) as advance,
+            _BLAS.limit(limits=1),
         ):
             # 1. Prepare the columns, of as many rows as there is time for, and see which matter.
             most_rows = affordable_rows(self.n_features_in_, clock.seconds)
@@ -98,11 +103,12 @@ class _ForestTabPFN(BackboneEstimator):
     def _predict(self, table: Table, levels: np.ndarray, advance: Advance) -> np.ndarray:
         task, budget, results = self._training.task, self._budget, []
         load = (task.width + len(levels)) * (2 + self.n_trees_)
-        for features in self._preparer.in_chunks(table, budget, load):
-            scores = self._base.predict(features)  # 1. ask the base models
-            blend = self._refiner.blend(features, scores, levels, budget)  # 2. and then TabPFN
-            results.append(self._scoring.answers(blend))
-            advance(len(features))
+        with _BLAS.limit(limits=1):
+            for features in self._preparer.in_chunks(table, budget, load):
+                scores = self._base.predict(features)  # 1. ask the base models
+                blend = self._refiner.blend(features, scores, levels, budget)  # 2. and then TabPFN
+                results.append(self._scoring.answers(blend))
+                advance(len(features))
         return task.restored(np.concatenate(results))
 
     @with_shared_docs
@@ -117,6 +123,10 @@ class _ForestTabPFN(BackboneEstimator):
         if X is None:
             return self._training.features[self._training.in_users_order()]
         return self._preparer.transform(self._query_table(X))
+
+    @property
+    def exits_early(self) -> bool:
+        return super().exits_early and self.n_trees != 0
 
     def _member_count(self) -> int:
         return self.n_trees_

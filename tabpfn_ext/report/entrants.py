@@ -22,7 +22,7 @@ _FOLLOWS_THE_TASK = {
     "regressor_sha256": ["problem"],
     "heads_sha256": ["problem"],
     "heads_tasks": ["problem"],
-    "n_estimators": ["task", "fold"],
+    "n_estimators": ["task", "fold", "seed"],
     "max_runtime_seconds": ["task"],
 }
 

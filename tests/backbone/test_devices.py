@@ -98,6 +98,21 @@ def test_each_estimator_answers_as_on_the_cpu_within_its_budget(name, device):
         assert gpu.syncs.total() <= syncs, gpu.syncs.most_common(5)
 
 
+@pytest.mark.parametrize("name", ["boosted", "forest regressor"])
+def test_a_fitted_forest_answers_a_call_of_any_size_without_running_a_context(name, built):
+    X, y = blobs(1_300, classes=3, spread=0.8)
+    with pretend_gpu() as gpu:
+        model = on_device(name, "cuda", n_trees=3, context_rows=128)
+        model.fit(X[:1_000], X[:1_000, 0] + y[:1_000] if is_regressor(model) else y[:1_000])
+        built.clear()
+        for queries in (X[1_000:1_001], X[1_000:1_030], X[1_000:]):
+            gpu.reset()
+            model.predict(queries)
+            # At most one pass for each padded length of a leaf, however many leaves are asked.
+            assert gpu.operations.total() <= 2_000 and gpu.syncs.total() <= 6, count(gpu)
+    assert not built
+
+
 def test_a_small_table_takes_a_fraction_of_stocks_operations_and_bytes():
     X, y = blobs(220, columns=8)
     costs = []
