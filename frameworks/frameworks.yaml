@@ -2,7 +2,7 @@
 
 Boosted-TabPFN:
   module: tabpfn_ext.adapters.forest_tabpfn
-  version: &version '0.2.0'
+  version: &version '0.3.0'
   description: The one to use. Boosted trees and a kernel ridge, refined by TabPFN in the leaves of randomised trees
   setup_args: [Boosted-TabPFN]
   params: {boosting: true}
@@ -72,7 +72,7 @@ FullDepth-TabPFN:
 Forest-TabPFN:
   module: tabpfn_ext.adapters.forest_tabpfn
   version: *version
-  description: Contexts are the leaves of randomised trees
+  description: Boosted-TabPFN without its boosted trees
   setup_args: [Forest-TabPFN]
   params: {boosting: false}
 

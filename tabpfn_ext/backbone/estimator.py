@@ -76,7 +76,7 @@ class BackboneEstimator(BaseEstimator):
     mixins below makes a classifier or a regressor of it.
     """
 
-    max_features: ClassVar[int] = 500
+    _max_features: ClassVar[int] = 500
     trains_heads: ClassVar[bool] = True  # if it exits early, and the backbone has none yet
     _task_name: Any  # like the next two, from the mixin
     _encode_target: Callable[[Any], np.ndarray]
@@ -164,10 +164,10 @@ class BackboneEstimator(BaseEstimator):
 
     def _training_table(self, X: Any) -> Table:
         table = as_table(X)
-        if len(table) > MAX_ROWS or table.shape[1] > self.max_features:
+        if len(table) > MAX_ROWS or table.shape[1] > self._max_features:
             raise ValueError(
                 f"The table has {len(table):,} rows and {table.shape[1]:,} features; "
-                f"the limits are {MAX_ROWS:,} and {self.max_features:,}."
+                f"the limits are {MAX_ROWS:,} and {self._max_features:,}."
             )
         return validate_data(self, table, skip_check_array=True)
 

@@ -15,7 +15,7 @@ class Groups:
 
     def folds(self, count: int) -> np.ndarray:
         """Return each row's fold. There are fewer than `count` if there are fewer entities."""
-        sizes = [len(part) for part in np.array_split(range(self.count), count)]
+        sizes = [len(part) for part in np.array_split(np.arange(self.count), count)]
         return np.arange(count).repeat(sizes)[self._ids]
 
     def halves(self, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -46,6 +46,5 @@ class Groups:
         """The share of each column's variance that lies between the entities."""
         table = pd.DataFrame(columns, copy=False)
         within = (table - table.groupby(self._ids).transform("mean")).pow(2).sum()
-        return (
-            (1 - within / (len(table) - self.count) / table.var()).fillna(0).clip(0, 1).to_numpy()
-        )
+        between = 1 - within / (len(table) - self.count) / table.var()
+        return between.fillna(0).clip(0, 1).to_numpy()

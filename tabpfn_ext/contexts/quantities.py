@@ -4,6 +4,7 @@ Answers are averaged number by number. The mean of several distributions' quanti
 distribution's, and its mean is the mean of their means, so an average is still one distribution.
 """
 
+import functools
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,8 @@ from tabpfn_ext.backbone.network import Network
 from tabpfn_ext.contexts.warp import Warp
 from tabpfn_ext.tables.targets import TargetScale, evident_bounds
 
-WILD = 10  # times the distance from the median that 99% of the targets keep within
+WILD = 10  # times the distance from the median that all but a handful of targets keep within
+MOST_WILD_ROWS, MOST_WILD_SHARE = 10, 0.01  # more are a kind of row that a model can learn
 TILTS = np.linspace(-0.8, 0.8, 33)
 
 
@@ -45,8 +47,7 @@ class Quantities:
     def coding(
         self, rows: np.ndarray, class_order: np.ndarray, network: Network
     ) -> "QuantityCoding":
-        assert network.borders is not None
-        return QuantityCoding(self.labels[rows], self, Buckets(network.borders))
+        return QuantityCoding(self.labels[rows], self, _buckets_from(network.borders))
 
     def cells_for_one_pass(self, rows: slice, network: Network) -> Tensor:
         targets = self.labels[rows]
@@ -63,17 +64,23 @@ class Quantities:
 
     def restored(self, answers: np.ndarray) -> np.ndarray:
         # Rounding must not lift an answer off a floor that many targets lie on, nor push it below.
-        restored = self._scale.restore(answers).clip(*self._users_bounds)
+        restored = self._scale.restore(answers)
         for bound, users_bound in zip(self.bounds, self._users_bounds, strict=True):
             restored[np.abs(answers - bound) < 1e-12 * abs(bound)] = users_bound
         restored[:, 0] += self._far_tail
-        return restored
+        return restored.clip(*self._users_bounds)
+
+
+@functools.lru_cache(maxsize=1)
+def _buckets_from(borders: Tensor) -> Buckets:
+    return Buckets(borders)
 
 
 def _tamed(targets: np.ndarray) -> np.ndarray:
     median = np.quantile(targets, 0.5, method="lower")
-    distances = np.abs(targets[targets != median] - median)
-    reach = WILD * np.quantile(distances, 0.99, method="lower") if len(distances) else 0
+    distances = np.sort(np.abs(targets[targets != median] - median))[::-1]
+    handful = int(np.clip(MOST_WILD_SHARE * len(distances), 1, MOST_WILD_ROWS))
+    reach = WILD * distances[handful] if len(distances) > handful else np.inf
     return targets.clip(median - reach, median + reach)
 
 
@@ -89,7 +96,7 @@ class QuantityCoding:
             self.label_cells = [torch.from_numpy((warped - self._centre) / self._spread).float()]
         self.needs_calibration = task.warp.bend is not None
         self._totals = np.zeros(len(TILTS))  # of the own rows' means, under each tilt
-        self._set_tilt(0.0)
+        self._tilt = 0.0
 
     def calibrate(self, logits: list[Tensor]) -> None:
         """Tilt the distributions so that the means of the context's own rows add up to their total.
@@ -101,14 +108,14 @@ class QuantityCoding:
         factors = torch.from_numpy(np.exp(self._positions()[:, None] * TILTS))
         values = torch.from_numpy(self._as_targets(self._buckets.means.numpy()[:, None], TILTS))
         probabilities = logits[0].double().softmax(1)
-        self._totals += (
-            (probabilities @ (factors * values) / (probabilities @ factors)).sum(0).numpy()
-        )
-        self._set_tilt(np.interp(self._targets.sum(), self._totals, TILTS))
+        means = probabilities @ (factors * values) / (probabilities @ factors)
+        self._totals += means.sum(0).numpy()
+        self._tilt = np.interp(self._targets.sum(), self._totals, TILTS)
 
     def answers(self, logits: list[Tensor], levels: np.ndarray) -> np.ndarray:
-        probabilities = (logits[0].double() + self._tilted_logits).softmax(1)
-        means = (probabilities @ self._values).numpy()[:, None]
+        added_logits, values = self._tilted_buckets
+        probabilities = (logits[0].double() + added_logits).softmax(1)
+        means = (probabilities @ values).numpy()[:, None]
         if not len(levels):
             return means
         quantiles = self._buckets.quantiles(probabilities, torch.tensor(levels))
@@ -118,9 +125,11 @@ class QuantityCoding:
         first = self._targets[0]  # starting from it keeps a constant exact
         return np.append(first + (self._targets - first).mean(), np.quantile(self._targets, levels))
 
-    def _set_tilt(self, tilt: float) -> None:
-        self._tilt, self._tilted_logits = tilt, torch.from_numpy(tilt * self._positions())
-        self._values = torch.from_numpy(self._as_targets(self._buckets.means.numpy(), tilt))
+    @functools.cached_property
+    def _tilted_buckets(self) -> tuple[Tensor, Tensor]:
+        """What is added to each bucket's logit, and the target that the bucket stands for."""
+        values = self._as_targets(self._buckets.means.numpy(), self._tilt)
+        return torch.from_numpy(self._tilt * self._positions()), torch.from_numpy(values)
 
     def _positions(self) -> np.ndarray:
         """Each bucket's standardised target, as far as the warp reaches."""

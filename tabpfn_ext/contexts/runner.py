@@ -93,16 +93,17 @@ class ContextRunner:
         advance: Advance = ignore_progress,
     ) -> Answers:
         routing = Routing.of(selection, len(queries), self._training, len(self._members))
-        contexts = [self._context(reading) for reading in routing.readings]
+        contexts = dict(enumerate(map(self._context, routing.readings)))
+        depths = np.array([context.shape.depth for context in contexts.values()])
         places = routing.queries_by_reading()
         values = np.zeros((*routing.weights.shape, self._training.task.width + len(levels)))
-        for batch in self._batches(contexts, [len(asking) for asking, _ in places]):
-            alike, asking = [contexts[i] for i in batch], [places[i][0] for i in batch]
+        for batch in list(self._batches(contexts, [len(asking) for asking, _ in places])):
+            # Taken out, so that what a context builds is freed with its batch.
+            alike, asking = [contexts.pop(i) for i in batch], [places[i][0] for i in batch]
             for index, part, answers in self._answer(alike, queries, asking, levels):
                 answered = tuple(each[part] for each in places[batch[index]])
                 values[answered] = answers
                 advance(float(routing.weights[answered].sum()))
-        depths = np.array([context.shape.depth for context in contexts])
         return Answers(values, depths[routing.reading_of], routing)
 
     def _context(self, reading: Reading) -> _Context:
@@ -122,9 +123,11 @@ class ContextRunner:
             shape = _Shape(reading.padded_length, width, len(coding.label_cells), depth)
         return _Context(reading, member, columns, coding, shape)
 
-    def _batches(self, contexts: list[_Context], query_counts: list[int]) -> Iterator[list[int]]:
+    def _batches(
+        self, contexts: dict[int, _Context], query_counts: list[int]
+    ) -> Iterator[list[int]]:
         """Group the contexts' numbers. Similar numbers of queries go together, to save padding."""
-        kinds = [(not context.passes, context.shape) for context in contexts]
+        kinds = [(not context.passes, context.shape) for context in contexts.values()]
         order = sorted(range(len(contexts)), key=lambda each: (kinds[each], query_counts[each]))
         for (_, shape), alike in itertools.groupby(order, key=kinds.__getitem__):
             size = self.budget.contexts(shape.rows * max(1, shape.passes), shape.columns)

@@ -40,7 +40,7 @@ def make_roles(
 ) -> np.ndarray:
     """Split by time, or else so that groups and copies stay together, or else plainly."""
     if ties and ties.times is not None:
-        notes.append(f"Split by {ties.times.name!r}: each fold is tested on what follows its past.")
+        notes.append(f"Split by {ties.times.name!r}: each fold trains on earlier rows only.")
         return timed_roles(ties.times, groups, n_folds)
     if ties and (copies := find_copies(features, labels)) is not None:
         groups = _tied(groups, copies, "Copies of a row", notes)

@@ -41,15 +41,7 @@ class BaseModels:
                 if for_ridges.is_over():
                     break
             if boosting:
-                settings = (
-                    scoring.boosting_targets,
-                    scoring.objective,
-                    folds,
-                    relevance,
-                    clock,
-                    advance,
-                )
-                self._boosted = [BoostedFolds(training, *settings)]
+                self._boosted = [BoostedFolds(training, scoring, folds, relevance, clock, advance)]
         parts = scoring.parts(
             [ridge.held_out for ridge in self._ridges],
             [trees.held_out for trees in self._boosted],
@@ -67,8 +59,9 @@ class BaseModels:
         return self._scoring.joined(parts @ self._weights)
 
     def _best_weights(self, parts: np.ndarray) -> np.ndarray:
+        # The parts are a constant, the ridges', and the boosted trees', which start with half.
         boosted = len(self._boosted)
-        ridges = parts.shape[2] - 1 - boosted  # after the constant
+        ridges = parts.shape[2] - 1 - boosted
         even = np.array([1, *[1 / (ridges + ridges * boosted or 1)] * ridges, *[0.5] * boosted])
 
         def misfit(weights: np.ndarray) -> tuple[float, np.ndarray]:

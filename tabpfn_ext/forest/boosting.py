@@ -9,6 +9,7 @@ from tabpfn_ext.backbone.progress import Advance
 from tabpfn_ext.contexts.relevance import most_relevant
 from tabpfn_ext.contexts.training import Training
 from tabpfn_ext.forest.clock import Clock
+from tabpfn_ext.forest.scoring import Scoring
 
 MOST_ROUNDS, PATIENCE, LEARNING_RATE = 300, 10, 0.1
 FINE_COLUMNS, BINS = 6, (255, 31)
@@ -27,8 +28,7 @@ class BoostedFolds:
     def __init__(
         self,
         training: Training,
-        targets: np.ndarray,
-        objective: dict[str, Any],
+        scoring: Scoring,
         folds: np.ndarray,
         relevance: np.ndarray,
         clock: Clock,
@@ -36,6 +36,7 @@ class BoostedFolds:
     ) -> None:
         import lightgbm  # here, since on macOS it needs libomp, which nothing else of ours does
 
+        targets, objective = scoring.boosting_targets, scoring.objective
         features, count = training.features, int(folds.max()) + 1
         params, rounds = _settings(len(targets), objective, training.seed)
         # Finding splits costs by the bin, and only the columns that matter need many.

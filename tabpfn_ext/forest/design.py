@@ -5,6 +5,7 @@ The estimate counts operations and reads no clock, so a busy machine gets the sa
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -74,21 +75,18 @@ class Designer:
         longest = max(width**2 // 16, 4 * width)  # a wider backbone makes use of far more rows
         is_long = rows > 8 * width
         columns = useful_column_count(self.relevance, self.network, is_long)
-        yield (
-            design := Design(MOST_TREES, rows if rows <= 2 * longest else longest, columns, depth)
-        )
+        steps: list[dict[str, Any]] = [{}]
         if self.heads:
-            exit_depth = typical_depth(self.heads.profile, min(MIN_LAYER, depth))
-            yield (design := replace(design, depth=exit_depth))
-        if is_long:
-            yield (design := replace(design, context_rows=4 * width))
-        for trees in (6, 5, 4):
-            yield (design := replace(design, trees=trees))
-        yield (design := replace(design, columns=min(columns, max(5, round(0.6 * columns)))))
-        if is_long:
-            yield (design := replace(design, context_rows=3 * width))
-        for trees in (3, 2, 1):
-            yield replace(design, trees=trees)
+            steps.append({"depth": typical_depth(self.heads.profile, min(MIN_LAYER, depth))})
+        steps += [{"context_rows": 4 * width}] * is_long
+        steps += [{"trees": 6}, {"trees": 5}, {"trees": 4}]
+        steps += [{"columns": min(columns, max(5, round(0.6 * columns)))}]
+        steps += [{"context_rows": 3 * width}] * is_long
+        steps += [{"trees": 3}, {"trees": 2}, {"trees": 1}]
+        design = Design(MOST_TREES, rows if rows <= 2 * longest else longest, columns, depth)
+        for step in steps:
+            design = replace(design, **step)
+            yield design
 
     def _cost_of_a_row(self, design: Design) -> tuple[float, float]:
         """The seconds that a row of a context takes, and the bytes of its KV cache."""

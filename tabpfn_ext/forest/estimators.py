@@ -47,7 +47,7 @@ class _ForestTabPFN(BackboneEstimator):
     _task_type: type[Task]
     _scoring_type: type[Scoring]
 
-    max_features = 2_000
+    _max_features = 2_000
     trains_heads = False
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **BackboneEstimator._parameter_constraints,

@@ -93,7 +93,7 @@ class Refiner:
         blend = self._scoring.with_quantiles(scores, levels).copy()
         routes = self.forest.routes(features)
         asking = np.flatnonzero(self._scoring.is_unsure(scores) & (routes >= 0).any(1))
-        if len(asking):
+        if len(asking) and self.base_share < 1:
             shown, base = self._shown(features[asking], scores[asking]), blend[asking]
             refined = self._ask(shown, routes[asking], base, levels, budget)
             blend[asking] = self.base_share * base + (1 - self.base_share) * refined

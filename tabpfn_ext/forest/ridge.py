@@ -11,7 +11,7 @@ from tabpfn_ext.contexts.training import Training
 
 MOST_ROWS, MOST_COLUMNS, MOST_LANDMARKS = 20_000, 256, 512
 MOST_LEVELS = 32  # a category with more is known by its target encoding
-STRENGTHS = (0.005, 0.06, 0.7, 8)
+STRENGTHS = (0.01, 0.15, 2.5, 40)
 LINEAR_WEIGHT = 0.1  # of the columns themselves, beside the similarities
 ROWS_AT_ONCE = 1_024
 

@@ -193,7 +193,11 @@ class QuantityScoring:
     def learn(self, held_out: np.ndarray, groups: Groups, may_be_sure: bool) -> None:
         self._distributions = ResidualDistributions(held_out[:, 0], self._task, groups)
         errors = self._errors(self.with_quantiles(held_out, self.judged_levels), slice(None))
-        self._usual_errors = errors.mean(0) + np.finfo(float).tiny
+        usual = errors.mean(0) + np.finfo(float).eps
+        # Where a few rows make up most of the squared error, it tells little. For normal errors
+        # its square has a mean of 3.
+        trust = 3 / max(3, np.square(errors[:, 0] / usual[0]).mean())
+        self._loss_weights = np.array([trust, 1]) / (trust + 1) / usual
 
     def is_unsure(self, scores: np.ndarray) -> np.ndarray:
         return np.ones(len(scores), dtype=bool)
@@ -211,8 +215,8 @@ class QuantityScoring:
         return answers
 
     def losses(self, scores: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-        """Half for the mean's squared error, and half for the quantiles' pinball loss."""
-        return (self._errors(scores, rows) / self._usual_errors).mean(1)
+        """The mean's squared error and the quantiles' pinball loss, in one number."""
+        return self._errors(scores, rows) @ self._loss_weights
 
     def surprise(self, losses: np.ndarray) -> float:
         return losses.size / 2 * np.log(losses.mean() + np.finfo(float).eps)
@@ -221,6 +225,8 @@ class QuantityScoring:
         return scores
 
     def _errors(self, scores: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
-        errors, levels = self._task.labels[rows, None] - scores, self.judged_levels
-        pinball = np.maximum(levels * errors[:, 1:], (levels - 1) * errors[:, 1:])
-        return np.column_stack([errors[:, 0] ** 2, pinball.sum(1)])
+        targets, warp, levels = self._task.as_columns(rows), self._task.warp, self.judged_levels
+        # Warped, so that the quantiles of a skewed target count at its small end too.
+        misses = warp.apply(targets) - warp.apply(scores[:, 1:])
+        pinball = np.maximum(levels * misses, (levels - 1) * misses).sum(1)
+        return np.column_stack([np.square(targets[:, 0] - scores[:, 0]), pinball])

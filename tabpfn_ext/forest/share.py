@@ -26,7 +26,8 @@ class HeldOutAnswers:
         surprises = PULL * np.square(SHARES - 0.5)
         if self._counts.any():
             surprises += list(map(self._scoring.surprise, self._losses(SHARES)))
-        return round(float(np.average(SHARES, weights=np.exp(surprises.min() - surprises))), 3)
+        # Rounded, since even a hundredth of an answer that is far off would swamp a small target.
+        return round(float(np.average(SHARES, weights=np.exp(surprises.min() - surprises))), 1)
 
     def promise_gain(self, trees: int) -> bool:
         """Whether the gain of these trees, taken hopefully, is worth another. Each adds less."""

@@ -107,6 +107,15 @@ def test_one_wild_target_leaves_the_other_rows_medians_alone(model):
     assert np.median(np.abs(median - y[300:])) < 0.3
 
 
+@pytest.mark.slow
+def test_a_rare_kind_of_row_with_huge_targets_is_learned():
+    X, y = wave(4_000)
+    is_rare = X[:, 2] > 2.45
+    model = ForestTabPFNRegressor(backbone="mini").fit(X, y + 1e4 * is_rare)
+    assert is_rare.mean() < 0.01
+    np.testing.assert_allclose(model.predict([[0, 0, 3], [0, 0, 0]]), [1e4, 0], atol=2e3)
+
+
 @pytest.mark.parametrize(
     ("shape", "floor", "ceiling"),
     [
