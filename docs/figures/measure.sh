@@ -1,30 +1,45 @@
 #!/usr/bin/env bash
-# Measures the docs' figures with `mini`, and rewrites their tables. Run it again to resume.
-# It takes about three hours on two cores, one of them for stock TabPFN on `regression`.
-# It needs examples/lightgbm-plugin, shap, and the suites' offline copies as its argument.
+# Measures the docs' figures, and rewrites their tables and plots. Run it again to resume.
+# It takes about three hours on two cores, and needs the extra `test`. TABLES holds the built-in
+# suites' offline copies, and the folders `unseen`, `tuning` and `mixed`, each with a suite.yaml.
 set -euo pipefail
-TABPFN_EXT_DATA=$(realpath "${1:?usage: measure.sh OFFLINE_COPIES}")
+TABPFN_EXT_DATA=$(realpath "${1:?usage: measure.sh TABLES}")
 export TABPFN_EXT_DATA
 cd "$(dirname "$0")/../.."
 out=results/figures
+mkdir -p $out
+python docs/figures/official_size.py $out
 
-run() { tabpfn-ext run "$@" --backbone mini -p 2 -o $out/runs --resume; }
-speed() { tabpfn-ext speed --backbone mini -o "$out/speed-$1.csv" "${@:2}"; }
+# run FOLDER FRAMEWORKS SUITE [OPTIONS]. Each of the two workers has one core.
+run() { tabpfn-ext run "${@:2}" -p 2 -o "$out/runs/$1" --resume; }
+speed() { tabpfn-ext speed -o "$out/speed-$1.csv" "${@:2}"; }
 study() { tabpfn-ext study "$@" --backbone mini -o $out/studies; }
 
-both=Boosted-TabPFN,BoostedTrees,LightGBM,Forest-TabPFN,RandomForest,LE-TabPFN-shared,Subsampled-TabPFN
-run $both localization -t adult-census electricity eeg-eye-state Higgs Covertype
-run $both large
-run Boosted-TabPFN,BoostedTrees,Forest-TabPFN,RandomForest,LE-TabPFN-shared,TabPFN regression
-run Boosted-TabPFN,BoostedTrees,LightGBM,Forest-TabPFN,RandomForest,LE-TabPFN,FullDepth-TabPFN,EarlyExit-TabPFN-auto pmlbmini
-tabpfn-ext leaderboard $out/runs --benchmark localization --metric auc -o $out/leaderboard
+ours=Boosted-TabPFN,BaseModels,CatBoost,Forest-TabPFN,RandomForest
+local=LE-TabPFN-shared,Subsampled-TabPFN
+run mixed $ours "$TABPFN_EXT_DATA/mixed/suite.yaml" --backbone mini
+run tuning $ours "$TABPFN_EXT_DATA/tuning/suite.yaml" --backbone mini
+run large $ours,$local large -f 0 1 2 --backbone mini
+run regression $ours,$local regression --backbone mini
+run localization $ours,$local localization -f 0 1 2 --backbone mini \
+    -t adult-census electricity eeg-eye-state Higgs Covertype
+run pmlbmini $ours,LE-TabPFN,FullDepth-TabPFN,EarlyExit-TabPFN-auto pmlbmini --backbone mini
 
-speed small --case ensemble --suite pmlbmini
-speed large --case ensemble --suite large -t phoneme sylvine
-speed engines --case official-size --suite pmlbmini --precision float32 --engine torch --engine compiled --repeats 1
-speed forest --case forest --repeats 1
-speed per-query --case localization --repeats 1 --sample 100 --stock-sample 20
-speed scale --case scale --size 1000000
+run unseen $ours,TabPFN "$TABPFN_EXT_DATA/unseen/suite.yaml" --backbone mini
+tabpfn-ext leaderboard $out/runs/unseen --reference CatBoost -o $out/leaderboard
+for weights in wide wide-regression; do  # each skips the other type of task
+    run official-size Boosted-TabPFN "$TABPFN_EXT_DATA/unseen/suite.yaml" -f 0 --backbone $out/$weights.ckpt
+done
+
+for weights in mini $out/wide.ckpt $out/wide-regression.ckpt; do
+    OMP_NUM_THREADS=1 speed "predict-$(basename $weights)" --case predict --backbone $weights
+done
+speed small --case ensemble --suite pmlbmini --backbone mini
+speed large --case ensemble --suite large -t phoneme sylvine --backbone mini
+speed official --case official-size --suite pmlbmini --backbone mini --engine native --engine torch --repeats 1
+speed local --case forest --suite large --repeats 1 --backbone mini
+speed per-query --case localization --repeats 1 --sample 100 --stock-sample 20 --backbone mini
+speed scale --case scale --size 1000000 --backbone mini
 
 study thresholds pmlbmini
 study layers pmlbmini
@@ -33,6 +48,7 @@ study readout
 study bias-variance --set datasets=5
 
 python docs/figures/time_shap.py
+python docs/figures/time_long_file.py
 python docs/figures/interval_coverage.py
 python docs/figures/collect.py $out
 python docs/figures/make_tables.py
