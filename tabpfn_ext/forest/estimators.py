@@ -77,7 +77,7 @@ class _ForestTabPFN(BackboneEstimator):
             self._scoring = scoring = self._scoring_type(training.task)
             self._base = BaseModels(training, scoring, relevance, self.boosting, clock, advance)
             scores = self._base.held_out
-            scoring.learn(scores, training.groups, may_be_sure=self.boosting)
+            scoring.learn(scores, training.groups, is_boosted=self.boosting)
             unsure = training.groups.thinned(np.flatnonzero(scoring.is_unsure(scores)), seed)
 
             # 3. Design a forest for those rows, by what it would cost.
@@ -132,6 +132,8 @@ class _ForestTabPFN(BackboneEstimator):
         return self.n_trees_
 
     def _details(self) -> RunDetails:
+        if not self.n_trees_:  # the base models alone have no contexts to describe
+            return {}
         return {"context_rows": self.context_rows_, "localized": self.localized_}
 
 

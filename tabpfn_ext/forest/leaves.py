@@ -5,8 +5,9 @@ import numpy as np
 from tabpfn_ext.contexts.selection import Selection
 from tabpfn_ext.contexts.training import Training
 from tabpfn_ext.contexts.trees import grow_tree
+from tabpfn_ext.forest.design import Design
 
-SPLIT_CANDIDATES = 0.5
+MOST_SPLIT_CANDIDATES = 0.5  # as a share of the columns
 SHORTEST_LEAF = 0.7  # times the context length asked for; leaves then have about that length
 LONGEST_CONTEXT = 4  # likewise; a leaf that no split could divide is cut to this
 MOST_GROWING_ROWS = 100_000
@@ -16,16 +17,18 @@ FEWEST_GROWING_ROWS_IN_A_LEAF = 16
 class LeafTree:
     """Divides some training rows, which come shuffled. `rows` has those of each leaf."""
 
-    def __init__(self, training: Training, rows: np.ndarray, context_rows: int, seed: int) -> None:
-        self._tree = None
+    def __init__(self, training: Training, rows: np.ndarray, design: Design, seed: int) -> None:
+        self._tree, context_rows = None, design.context_rows
         if len(rows) > context_rows:
             # A sample is enough to place the splits of a very long table.
             leaf_rows = SHORTEST_LEAF * context_rows
             share = max(MOST_GROWING_ROWS / len(rows), FEWEST_GROWING_ROWS_IN_A_LEAF / leaf_rows)
             sample = rows[: int(share * len(rows))]
             least = int(min(share, 1) * leaf_rows)
+            # The more trees are averaged, the more it pays that they differ.
+            candidates = min(MOST_SPLIT_CANDIDATES, design.trees**-0.5)
             self._tree = grow_tree(
-                training.features, training.task, sample, least, SPLIT_CANDIDATES, seed
+                training.features, training.task, sample, least, candidates, seed
             ).tree_
         leaves = self.leaves_of(training.features)[rows]
         order = leaves.argsort(kind="stable")

@@ -125,7 +125,7 @@ class Refiner:
         is_judged = turn * len(unsure) / fold_count < JUDGING_ROWS and np.ptp(folds) > 0
         is_held = (folds == turn) & is_judged
         held, rows = unsure[is_held], training.groups.thinned(unsure[~is_held], seed)
-        tree = LeafTree(training, rows, self._design.context_rows, seed)
+        tree = LeafTree(training, rows, self._design, seed)
         self.forest.add_tree(tree)
         held_leaves, covered = tree.leaves_of(training.features[held]), 0
         for leaf in sorted(tree.rows, key=lambda each: -losses[tree.rows[each]].mean()):
@@ -152,4 +152,5 @@ class Refiner:
             early_exit = Exit(self._heads, lambda labels: depth) if self._heads else None
             self._runner = ContextRunner(self._table, self._design.trees, budget, True, early_exit)
         answers = self._runner.predict(self.forest.selection(routes), shown, levels)
-        return answers.routing.mean(self._scoring.of_contexts(answers.values, base))
+        scores = self._scoring.of_contexts(answers, base, budget.network.max_classes)
+        return answers.routing.mean(scores)

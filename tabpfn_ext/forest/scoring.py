@@ -13,6 +13,7 @@ from scipy.special import entr
 from tabpfn_ext.contexts.classes import Classes
 from tabpfn_ext.contexts.groups import Groups
 from tabpfn_ext.contexts.quantities import Quantities
+from tabpfn_ext.contexts.runner import Answers
 from tabpfn_ext.contexts.task import NO_LEVELS
 from tabpfn_ext.forest.residuals import ResidualDistributions
 from tabpfn_ext.tables.targets import TargetScale
@@ -43,7 +44,7 @@ class Scoring(Protocol):
     def joined(self, sums: np.ndarray) -> np.ndarray:
         """Turn weighted parts into scores."""
 
-    def learn(self, held_out: np.ndarray, groups: Groups, may_be_sure: bool) -> None:
+    def learn(self, held_out: np.ndarray, groups: Groups, is_boosted: bool) -> None:
         """See how far the base models' scores can be trusted."""
 
     def is_unsure(self, scores: np.ndarray) -> np.ndarray:
@@ -58,7 +59,7 @@ class Scoring(Protocol):
     def with_quantiles(self, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
         """The base models' whole answer, as scores."""
 
-    def of_contexts(self, answers: np.ndarray, base: np.ndarray) -> np.ndarray:
+    def of_contexts(self, answers: Answers, base: np.ndarray, max_classes: int) -> np.ndarray:
         """Turn TabPFN's answers (queries, slots, size) into scores, given the base models'."""
 
     def losses(self, scores: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
@@ -102,7 +103,7 @@ class ClassScoring:
         probabilities = np.exp(_normalised(sums)) + SMALLEST_PROBABILITY * self._task.shares
         return np.log(probabilities / (1 + SMALLEST_PROBABILITY))
 
-    def learn(self, held_out: np.ndarray, groups: Groups, may_be_sure: bool) -> None:
+    def learn(self, held_out: np.ndarray, groups: Groups, is_boosted: bool) -> None:
         """Find the entropy below which rows hold little loss, both expected and seen."""
         entropies = _entropies(held_out)
         order = entropies.argsort()
@@ -110,7 +111,8 @@ class ClassScoring:
         for losses in (entropies, self.losses(held_out, slice(None))):
             within = losses[order].cumsum().searchsorted(SURE_SHARE * losses.sum())
             sure_rows = min(sure_rows, int(within))
-        self._sure_below = entropies[order[sure_rows]] if sure_rows and may_be_sure else -np.inf
+        self._sure_below = entropies[order[sure_rows]] if sure_rows and is_boosted else -np.inf
+        self._is_boosted = is_boosted
 
     def is_unsure(self, scores: np.ndarray) -> np.ndarray:
         return _entropies(scores) >= self._sure_below
@@ -130,11 +132,16 @@ class ClassScoring:
     def with_quantiles(self, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return scores
 
-    def of_contexts(self, answers: np.ndarray, base: np.ndarray) -> np.ndarray:
-        """A context shares out what the base models give to its classes. The rest stays theirs."""
-        present, probabilities = answers > 0, np.exp(base[:, None])
-        mass = (probabilities * present).sum(2, keepdims=True)
-        return np.log(np.where(present, answers * mass, probabilities))
+    def of_contexts(self, answers: Answers, base: np.ndarray, max_classes: int) -> np.ndarray:
+        """A class that a context lacks keeps the base models' ranking, and the rest is TabPFN's."""
+        present, probabilities = answers.values > 0, np.exp(base[:, None])
+        # A class that none of n rows has is rarer there than one in n. Boosted trees know that,
+        # but ridges are too smooth to. A full context tells nothing: classes were left out of it.
+        tells = (present.sum(2) < max_classes) & (not self._is_boosted)
+        rows = (tells * answers.routing.lengths)[..., None]
+        lacking = ~present * probabilities / (1 + rows * probabilities)
+        mass = (probabilities - lacking).sum(2, keepdims=True)
+        return np.log(np.where(present, answers.values * mass, lacking))
 
     def losses(self, scores: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         return -_normalised(scores)[np.arange(len(scores)), self._task.labels[rows]]
@@ -190,7 +197,7 @@ class QuantityScoring:
     def joined(self, sums: np.ndarray) -> np.ndarray:
         return (self._origin + sums).clip(*self._task.bounds)
 
-    def learn(self, held_out: np.ndarray, groups: Groups, may_be_sure: bool) -> None:
+    def learn(self, held_out: np.ndarray, groups: Groups, is_boosted: bool) -> None:
         self._distributions = ResidualDistributions(held_out[:, 0], self._task, groups)
         errors = self._errors(self.with_quantiles(held_out, self.judged_levels), slice(None))
         usual = errors.mean(0) + np.finfo(float).eps
@@ -211,8 +218,8 @@ class QuantityScoring:
     def with_quantiles(self, scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return self._distributions.answers(scores[:, 0], levels)
 
-    def of_contexts(self, answers: np.ndarray, base: np.ndarray) -> np.ndarray:
-        return answers
+    def of_contexts(self, answers: Answers, base: np.ndarray, max_classes: int) -> np.ndarray:
+        return answers.values
 
     def losses(self, scores: np.ndarray, rows: np.ndarray | slice) -> np.ndarray:
         """The mean's squared error and the quantiles' pinball loss, in one number."""

@@ -50,6 +50,21 @@ def test_without_trees_no_context_runs(built):
     model = ForestTabPFNClassifier(0, **EXACT).fit(*logistic(300))
     assert model.score(*logistic(300, seed=1)) > 0.75
     assert not built and model.n_trees_ == 0 and not model.context_weights([[0] * 4]).nnz
+    assert "localized" not in model.run_details()
+
+
+def test_without_boosting_a_leaf_rules_out_the_classes_that_it_lacks():
+    X = np.random.default_rng(0).uniform(size=(1_200, 3))
+    y = (X[:, 0] * 6).astype(int) % 3  # stripes, too sharp for a ridge
+    model = ForestTabPFNClassifier(1, 40, False, heads=None, **EXACT).fit(X[:1_000], y[:1_000])
+    ridges = clone(model).set_params(n_trees=0).fit(X[:1_000], y[:1_000])
+    model._refiner.base_share = 0.0
+    leaves = model.context_weights(X[1_000:]).toarray() > 0
+    lacks = leaves @ np.eye(3)[y[:1_000]] == 0
+    before = ridges.predict_proba(X[1_000:])
+    expected = before / (1 + leaves.sum(1, keepdims=True) * before)
+    assert lacks.any()
+    np.testing.assert_allclose(model.predict_proba(X[1_000:])[lacks], expected[lacks], rtol=1e-3)
 
 
 @pytest.mark.slow
