@@ -37,6 +37,17 @@ class Quantities:
         self.bounds = self._scale.apply(np.array(self._users_bounds))
         self.varies = bool(np.ptp(self.labels))
         self.warp = Warp.of(self.labels)
+        self._stretch = 0.0  # the share by which answers move away from the warp's anchor
+
+    @property
+    def has_one_long_tail(self) -> bool:
+        ends = self.labels.min(), self.labels.max()
+        return self.warp.bend is not None and self.warp.anchor in ends
+
+    def match_total(self, means: np.ndarray) -> None:
+        """Stretch later answers, such that these means of random rows would match the targets'."""
+        if found := means.mean() - self.warp.anchor:
+            self._stretch = (self.labels.mean() - self.warp.anchor) / found - 1
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self._users_targets[rows])
@@ -63,6 +74,7 @@ class Quantities:
         return answers
 
     def restored(self, answers: np.ndarray) -> np.ndarray:
+        answers = answers + self._stretch * (answers - self.warp.anchor)
         # Rounding must not lift an answer off a floor that many targets lie on, nor push it below.
         restored = self._scale.restore(answers)
         for bound, users_bound in zip(self.bounds, self._users_bounds, strict=True):

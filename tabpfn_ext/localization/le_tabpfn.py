@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -43,6 +43,7 @@ SELECTORS: dict[str, Callable[[], ContextSelector]] = {
     "remote": partial(NearestRows, farthest=True),
     "shared": SharedNeighborhoods,
 }
+MOST_TOTAL_ROWS = 10_000  # whose means are matched to the targets' total
 
 
 class Localization(BackboneEstimator):
@@ -349,3 +350,13 @@ class LETabPFNRegressor(QuantileRegressor, Localization):
         self.random_state = random_state
         self.memory_mb = memory_mb
         self.progress = progress
+
+    def _fit_retrieval(self) -> None:
+        super()._fit_retrieval()
+        # Overlapping contexts hold some rows more often than others, and a long tail's total rests
+        # on a few rows. With a context for each query, measuring that would take too long.
+        task = cast(Quantities, self._training.task)
+        if self.localized_ and self.selector_.reuses_contexts and task.has_one_long_tail:
+            rows = self._training.features[:MOST_TOTAL_ROWS]
+            answers = self._runner.predict(self.selector_.select(self._embedded(rows)), rows)
+            task.match_total(answers.mean(self._training))

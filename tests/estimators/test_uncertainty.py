@@ -124,17 +124,7 @@ def claims(rows, rate, seed):
     return X, is_claimed * np.exp(7 + 0.3 * X[:, 1] + random.normal(size=rows))
 
 
-@pytest.mark.parametrize(
-    ("regressor", "rate"),
-    # With 5% of claims, a shared context holds too few to give their total.
-    [
-        (name, rate)
-        for name in REGRESSORS
-        for rate in (0.05, 0.3, 0.6, 0.999)
-        if (name, rate) != ("shared", 0.05)
-    ],
-    indirect=["regressor"],
-)
+@pytest.mark.parametrize("rate", [0.05, 0.3, 0.6, 0.999])
 def test_means_add_up_to_the_total_and_intervals_cover(regressor, rate):
     (X, y), (new, truth) = claims(1_500, rate, 0), claims(2_000, rate, 1)
     assert regressor.fit(X, y).predict(new).mean() == pytest.approx(y.mean(), rel=0.05)
