@@ -25,7 +25,7 @@ _SHARED = {
         The weights' `name`, `path` and `sha256`.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they had names that were all strings.""",
     "{localized parameters}": """n_neighbors : int or "auto", default=1024
         Rows in a context. `"auto"` picks 64 to 1,024 from held-out training rows. A training
@@ -59,7 +59,7 @@ _SHARED = {
         and the layers that TabPFN runs.
     boosted_share_ : float or None
         The base models' share in an answer that TabPFN refines. None without `boosting`.
-    feature_importances_ : ndarray of shape (n_features_in_,)
+    feature_importances_ : ndarray of shape (n_features,)
         Each column's share of what small random trees explain on rows that they did not see.
     localized_ : bool
         False if the whole training set is the only context.""",

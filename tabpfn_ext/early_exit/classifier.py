@@ -43,7 +43,7 @@ class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
     ----------
     threshold : "auto" or float, default="auto"
         `"auto"` fixes the depth in `fit`, so a row's answer does not depend on its batch. A number
-        selects the rule of [1]_: stop when the mean entropy of the rows being predicted, in nats,
+        selects the paper's rule: stop when the mean entropy of the rows being predicted, in nats,
         is below it. 0 never exits, which gives stock TabPFN's answers and needs no heads.
     min_layer : int, default=5
         The first layer that may exit.
@@ -78,7 +78,7 @@ class EarlyExitTabPFNClassifier(Classifier, BackboneEstimator):
 
     References
     ----------
-    .. [1] Küken, Purucker and Hutter, "Early Stopping Tabular In-Context Learning", 2025.
+    * Küken, Purucker and Hutter, "Early Stopping Tabular In-Context Learning", 2025.
 
     Examples
     --------

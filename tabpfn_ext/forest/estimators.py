@@ -143,8 +143,7 @@ class ForestTabPFNClassifier(Classifier, _ForestTabPFN):
 
     The base models answer every row. Where they are unsure, TabPFN answers again from the row's
     leaf in each of a few randomised trees, and held-out rows decide its share. This is our own
-    variant of localization [1]_; TabPFN has been put into trees [2]_ and joined with boosting [3]_
-    before.
+    variant of localization; TabPFN has been put into trees and joined with boosting before.
 
     Parameters
     ----------
@@ -164,10 +163,10 @@ class ForestTabPFNClassifier(Classifier, _ForestTabPFN):
 
     References
     ----------
-    .. [1] Towards Localization via Data Embedding for TabPFN. Table Representation Learning
-       workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
-    .. [2] A divide-and-conquer study of TabPFN v2. https://arxiv.org/abs/2502.17361
-    .. [3] PFN-Boost. https://arxiv.org/abs/2502.02672
+    * Towards Localization via Data Embedding for TabPFN. Table Representation Learning
+      workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
+    * A divide-and-conquer study of TabPFN v2. https://arxiv.org/abs/2502.17361
+    * PFN-Boost. https://arxiv.org/abs/2502.02672
 
     Examples
     --------
@@ -228,8 +227,8 @@ class ForestTabPFNRegressor(QuantileRegressor, _ForestTabPFN):
 
     References
     ----------
-    .. [1] Towards Localization via Data Embedding for TabPFN. Table Representation Learning
-       workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
+    * Towards Localization via Data Embedding for TabPFN. Table Representation Learning
+      workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
 
     Examples
     --------

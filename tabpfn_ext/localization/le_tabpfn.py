@@ -219,7 +219,7 @@ class Localization(BackboneEstimator):
 class LETabPFNClassifier(Classifier, Localization):
     """TabPFN on local contexts, for tables of any length.
 
-    Each query is predicted from its nearest training rows in TabPFN's own embedding [1]_.
+    Each query is predicted from its nearest training rows in TabPFN's own embedding.
 
     Parameters
     ----------
@@ -246,8 +246,8 @@ class LETabPFNClassifier(Classifier, Localization):
 
     References
     ----------
-    .. [1] Towards Localization via Data Embedding for TabPFN. Table Representation Learning
-       workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
+    * Towards Localization via Data Embedding for TabPFN. Table Representation Learning
+      workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
 
     Examples
     --------
@@ -296,7 +296,7 @@ class LETabPFNClassifier(Classifier, Localization):
 class LETabPFNRegressor(QuantileRegressor, Localization):
     """TabPFN's regressor on local contexts, for tables of any length.
 
-    It carries the method of [1]_ over to regression. Each context scales its own targets.
+    It carries the paper's method over to regression. Each context scales its own targets.
 
     Parameters
     ----------
@@ -312,8 +312,8 @@ class LETabPFNRegressor(QuantileRegressor, Localization):
 
     References
     ----------
-    .. [1] Towards Localization via Data Embedding for TabPFN. Table Representation Learning
-       workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
+    * Towards Localization via Data Embedding for TabPFN. Table Representation Learning
+      workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
 
     Examples
     --------

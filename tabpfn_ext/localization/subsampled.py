@@ -60,8 +60,8 @@ class SubsampledTabPFNClassifier(Classifier, _Subsampled):
 
     References
     ----------
-    .. [1] Towards Localization via Data Embedding for TabPFN. Table Representation Learning
-       workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
+    * Towards Localization via Data Embedding for TabPFN. Table Representation Learning
+      workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
 
     Examples
     --------
@@ -117,8 +117,8 @@ class SubsampledTabPFNRegressor(QuantileRegressor, _Subsampled):
 
     References
     ----------
-    .. [1] Towards Localization via Data Embedding for TabPFN. Table Representation Learning
-       workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
+    * Towards Localization via Data Embedding for TabPFN. Table Representation Learning
+      workshop, NeurIPS 2024. https://openreview.net/forum?id=LFyQyV5HxQ
 
     Examples
     --------
