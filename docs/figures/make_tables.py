@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from scipy.stats import gmean
 
 from tabpfn_ext.studies.speed.summary import speed_ups
 
@@ -16,7 +17,7 @@ HERE = Path(__file__).parent
 PAGES = [HERE.parents[1] / "README.md", *sorted(HERE.parent.glob("*.md"))]
 PUBLISHED = HERE.parents[1] / "tabpfn_ext" / "report" / "published"
 MARKED = re.compile(r"(<!-- table: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
-RANDOM_WEIGHTS = "random-official-size.ckpt"
+DESIGN_SUITES = ["tuning", "large", "localization", "regression", "mixed"]
 
 
 def read(name: str) -> pd.DataFrame:
@@ -40,47 +41,89 @@ def markdown(table: pd.DataFrame, styles: Mapping[str, str]) -> str:
     return line(table.columns) + rule + "".join(rows)
 
 
-def suite_scores(suite: str) -> pd.DataFrame:
-    return read("scores").query("benchmark == @suite")
+def weights(backbones: pd.Series) -> pd.Series:
+    return backbones.map(lambda name: "`mini`" if name == "mini" else "official size")
 
 
-def scores(suite: str, by_table: bool) -> str:
-    rows = suite_scores(suite)
-    title = "Mean AUC"
-    grid = rows.pivot_table("auc", "framework", "task")
-    means = rows.groupby("framework")[["logloss", "seconds"]].mean()
-    table = (grid if by_table else grid[[]]).assign(**{title: grid.mean(axis=1, skipna=False)})
-    table = table.join(means.rename(columns={"logloss": "Log loss", "seconds": "Seconds a fold"}))
-    styles = dict.fromkeys(table, "{:.3f}") | {title: "{:.4f}", "Seconds a fold": "{:.2f}"}
-    ranked = table.sort_values(title, ascending=False).rename_axis("Framework").reset_index()
-    return markdown(ranked, styles)
+def relative_scores() -> pd.DataFrame:
+    """The scores, with each loss and time also as a share of CatBoost's on the same table."""
+    rows = read("scores")
+    rival = rows.query("framework == 'CatBoost'")[["suite", "task", "loss", "seconds"]]
+    rows = rows.merge(rival, on=["suite", "task"], suffixes=("", "_rival"))
+    return rows.assign(
+        relative_loss=rows["loss"] / rows["loss_rival"],
+        relative_time=rows["seconds"] / rows["seconds_rival"],
+    )
 
 
-def regression() -> str:
-    """One row for each table, since twelve would not fit side by side."""
-    rows = suite_scores("regression")
-    grid = rows.pivot_table("r2", "task", "framework").sort_index(key=lambda name: name.str.lower())
-    grid.loc["**Mean R2**"] = grid.mean(skipna=False)
-    grid = grid.sort_values("**Mean R2**", axis=1, ascending=False).map("{:.3f}".format)
-    grid.loc["Seconds a fold"] = rows.groupby("framework")["seconds"].mean().map("{:.2f}".format)
-    return markdown(grid.rename_axis("Table").reset_index(), dict.fromkeys(grid, "{}"))
-
-
-def headline() -> str:
-    board = read("leaderboard")
-    names = board["framework"].str.removesuffix(" [mini]")
-    means = suite_scores("localization").groupby("framework")[["logloss", "seconds"]].mean()
-    table = pd.DataFrame(
-        {
-            "Framework": names,
-            "Elo": board["elo"],
-            "Mean AUC": board["auc"],
-            "Log loss": names.map(means["logloss"]),
-            "Seconds a fold": names.map(means["seconds"]),
+def against_catboost(suites: list[str]) -> str:
+    rows = relative_scores().query("suite in @suites").groupby("framework")
+    table = rows.agg(
+        **{
+            "Loss": ("relative_loss", gmean),
+            "Median loss": ("relative_loss", "median"),
+            "Time": ("relative_time", gmean),
+            "Seconds a fold": ("seconds", gmean),
         }
     )
-    formats = "{:.0f}", "{:.4f}", "{:.3f}", "{:.1f}"
-    return markdown(table, dict(zip(table.columns[1:], formats, strict=True)))
+    table = table[rows.size() == rows.size().max()].sort_values("Loss")
+    styles = dict(zip(table, ["{:.3f}", "{:.3f}", "{:.2f}", "{:.1f}"], strict=True))
+    return markdown(table.rename_axis("Model").reset_index(), styles)
+
+
+def by_suite() -> str:
+    rows = relative_scores().query("suite in @DESIGN_SUITES and framework != 'CatBoost'")
+    means = rows.groupby(["framework", "suite"])[["relative_loss", "relative_time"]].agg(gmean)
+    cells = means.apply(lambda pair: "{:.3f} ({:.2f})".format(*pair), axis=1).unstack()
+    table = cells[DESIGN_SUITES].sort_values("large")
+    return markdown(table.rename_axis("Model").reset_index(), dict.fromkeys(table, "{}"))
+
+
+def unseen_tables() -> str:
+    rows = relative_scores().query("suite == 'unseen'")
+    table = rows.pivot_table("relative_loss", "task", "framework")
+    table = table[["Boosted-TabPFN", "BaseModels", "Forest-TabPFN"]].sort_values("Boosted-TabPFN")
+    return markdown(table.rename_axis("Table").reset_index(), dict.fromkeys(table, "{:.3f}"))
+
+
+def pmlbmini() -> str:
+    rows = read("scores").query("suite == 'pmlbmini'").groupby("framework")
+    table = rows[["auc", "loss", "seconds"]].mean().sort_values("auc", ascending=False)
+    styles = {"AUC": "{:.4f}", "Log loss": "{:.3f}", "Seconds a fold": "{:.2f}"}
+    return markdown(table.set_axis(list(styles), axis=1).rename_axis("Model").reset_index(), styles)
+
+
+def official_size() -> str:
+    rows = read("scores").query("framework == 'Boosted-TabPFN'")
+    seconds = rows.query("suite in ['unseen', 'official-size']").groupby("suite")["seconds"]
+    table = seconds.agg(Typical=gmean, Quickest="min", Slowest="max")[::-1]
+    table = table.rename({"unseen": "`mini`", "official-size": "official size"})
+    return markdown(table.rename_axis("Weights").reset_index(), dict.fromkeys(table, "{:.1f} s"))
+
+
+def predicting() -> str:
+    rows = read("speed").query(
+        "case == 'predict' and (backbone == 'mini' or method == 'Boosted-TabPFN')"
+    )
+    is_wide = rows["backbone"] != "mini"
+    columns = {
+        "fit_seconds": ("Fit (s)", "{:.1f}"),
+        "latency_ms": ("One row (ms)", "{:.1f}"),
+        "predict_seconds": ("30,000 rows (s)", "{:.2f}"),
+        "ten_calls_seconds": ("In ten calls (s)", "{:.2f}"),
+        "loss": ("Loss", "{:.3f}"),
+    }
+    table = rows[list(columns)].set_axis([title for title, _ in columns.values()], axis=1)
+    table.insert(0, "Model", rows["method"].mask(is_wide, rows["method"] + ", official size"))
+    table.insert(0, "Target", rows["suite"].str.removeprefix("mixed "))
+    return markdown(table.sort_values(["Target", "Model"]), dict(columns.values()))
+
+
+def long_file() -> str:
+    titles = ["Model", "Rows a second", "Peak MiB, 1 million rows", "10 million"]
+    return markdown(
+        read("long-file").set_axis(titles, axis=1), dict.fromkeys(titles[1:], "{:,.0f}")
+    )
 
 
 def coverage() -> str:
@@ -90,13 +133,12 @@ def coverage() -> str:
 
 
 def speed_table(chosen: str) -> str:
-    rows = speed_ups(read("speed").query("case != 'scale'")).query(chosen)
-    weights = rows["backbone"].replace({RANDOM_WEIGHTS: "official size, float32", "mini": "`mini`"})
+    rows = speed_ups(read("speed").query("case not in ['scale', 'predict']")).query(chosen)
     table = pd.DataFrame(
         {
             "Ours": rows["ours"],
             "Against": rows["against"],
-            "Weights": weights,
+            "Weights": weights(rows["backbone"]),
             "Engine": rows["engine"],
             "Tables": rows["tables"].astype(str) + " of `" + rows["suite"] + "`",
             "Speed-up": rows["speed_up"],
@@ -108,20 +150,16 @@ def speed_table(chosen: str) -> str:
     return markdown(table.drop(columns=same_everywhere), styles)
 
 
-def times(chosen: str, keys: list[str]) -> str:
-    titles = {
-        "fit_seconds": "Fit (s)",
-        "predict_seconds": "Predict (s)",
-        "latency_ms": "One row (ms)",
-        "peak_mib": "Memory (MiB)",
+def million_rows() -> str:
+    columns = {
+        "fit_seconds": ("Fit (s)", "{:.0f}"),
+        "predict_seconds": ("Predict (s)", "{:.1f}"),
+        "peak_mib": ("Memory (MiB)", "{:,.0f}"),
+        "auc": ("AUC", "{:.4f}"),
     }
-    if keys == ["method"]:  # on a single table, its score belongs beside the times
-        titles["auc"] = "AUC"
-    medians = read("speed").query(chosen).groupby(keys, sort=False)[list(titles)].median()
-    table = medians.sort_index(level=0, sort_remaining=False).rename(columns=titles)
-    formats = "{:.2f}", "{:.2f}", "{:.0f}", "{:,.0f}", "{:.4f}"
-    styles = dict(zip(titles.values(), formats, strict=False))
-    return markdown(table.rename_axis([key.title() for key in keys]).reset_index(), styles)
+    table = read("speed").query("case == 'scale'")[["method", *columns]]
+    titles = ["Model", *(title for title, _ in columns.values())]
+    return markdown(table.set_axis(titles, axis=1), dict(columns.values()))
 
 
 def shap() -> str:
@@ -145,33 +183,22 @@ def thresholds() -> str:
     return markdown(table, dict(columns.values()))
 
 
-def study(name: str, labels: int, chosen: str = "index == index") -> str:
-    """A study's summary, whose first `labels` columns name its rows."""
-    table = read(name).query(chosen)
-    table.columns = [title.replace("_", " ").replace(" pmlbmini", ",") for title in table]
-    return markdown(table, dict.fromkeys(table.columns[labels:], "{:.3f}"))
-
-
-IS_ENSEMBLE = "ours in ['full depth', 'EarlyExit-TabPFN-auto']"
 TABLES: dict[str, Callable[[], str]] = {
-    "headline": headline,
-    "headline-speed": partial(speed_table, "against.str.contains('stock') and backbone == 'mini'"),
-    "localization": partial(scores, "localization", by_table=True),
-    "large": partial(scores, "large", by_table=True),
-    "pmlbmini": partial(scores, "pmlbmini", by_table=False),
-    "regression": regression,
+    "unseen": partial(against_catboost, ["unseen"]),
+    "unseen-first-fold": partial(against_catboost, ["unseen-first-fold"]),
+    "unseen-tables": unseen_tables,
+    "design": partial(against_catboost, DESIGN_SUITES),
+    "by-suite": by_suite,
+    "pmlbmini": pmlbmini,
     "coverage": coverage,
-    "ensemble-speed": partial(speed_table, IS_ENSEMBLE),
-    # Per-query and shared contexts answered different samples of the queries, so they do not meet.
-    "local-speed": partial(speed_table, f"not {IS_ENSEMBLE} and against != 'LE-TabPFN'"),
-    "times": partial(times, "case in ['ensemble', 'forest']", ["suite", "method"]),
-    "scale": partial(times, "case == 'scale'", ["method"]),
+    "official-size": official_size,
+    "predicting": predicting,
+    "long-file": long_file,
+    "million-rows": million_rows,
+    "against-stock": partial(speed_table, "against.str.contains('stock')"),
+    "exits": partial(speed_table, "against == 'full depth' or ours == 'LE-EarlyExit-TabPFN'"),
     "shap": shap,
     "thresholds": thresholds,
-    "layers": partial(study, "layers", 1, "layer in [1, 3, 4, 5, 6, 9, 11, 12]"),
-    "bias-variance": partial(study, "bias-variance", 1),
-    "readout": partial(study, "readout", 2),
-    "localization-study": partial(study, "localization", 3),
 }
 
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures the docs' figures, and rewrites their tables and plots. Run it again to resume.
-# It takes about three hours on two cores, and needs the extra `test`. TABLES holds the built-in
+# It takes about two hours on two cores, and needs the extra `test`. TABLES holds the built-in
 # suites' offline copies, and the folders `unseen`, `tuning` and `mixed`, each with a suite.yaml.
 set -euo pipefail
 TABPFN_EXT_DATA=$(realpath "${1:?usage: measure.sh TABLES}")
@@ -25,10 +25,15 @@ run localization $ours,$local localization -f 0 1 2 --backbone mini \
     -t adult-census electricity eeg-eye-state Higgs Covertype
 run pmlbmini $ours,LE-TabPFN,FullDepth-TabPFN,EarlyExit-TabPFN-auto pmlbmini --backbone mini
 
-run unseen $ours,TabPFN "$TABPFN_EXT_DATA/unseen/suite.yaml" --backbone mini
-tabpfn-ext leaderboard $out/runs/unseen --reference CatBoost -o $out/leaderboard
+unseen=$TABPFN_EXT_DATA/unseen/suite.yaml
+run unseen $ours "$unseen" --backbone mini
+# Stock TabPFN takes minutes for a fold of the long tables, and refuses the 11 classes of texture.
+run unseen-first-fold Boosted-TabPFN,BaseModels,CatBoost,TabPFN "$unseen" -f 0 --backbone mini \
+    -t 2dplanes BNG_lowbwt BNG_echoMonths ERA allbp analcatdata_dmft banana breast_w credit_a \
+    kr_vs_kp mfeat_karhunen mfeat_morphological tokyo1
+tabpfn-ext leaderboard $out/runs/unseen-first-fold --reference CatBoost -o $out/leaderboard
 for weights in wide wide-regression; do  # each skips the other type of task
-    run official-size Boosted-TabPFN "$TABPFN_EXT_DATA/unseen/suite.yaml" -f 0 --backbone $out/$weights.ckpt
+    run official-size Boosted-TabPFN "$unseen" -f 0 --backbone $out/$weights.ckpt
 done
 
 for weights in mini $out/wide.ckpt $out/wide-regression.ckpt; do
@@ -41,14 +46,14 @@ speed local --case forest --suite large --repeats 1 --backbone mini
 speed per-query --case localization --repeats 1 --sample 100 --stock-sample 20 --backbone mini
 speed scale --case scale --size 1000000 --backbone mini
 
+python docs/figures/time_shap.py
+python docs/figures/time_long_file.py
+
 study thresholds pmlbmini
 study layers pmlbmini
 study localization
 study readout
 study bias-variance --set datasets=5
-
-python docs/figures/time_shap.py
-python docs/figures/time_long_file.py
 python docs/figures/interval_coverage.py
 python docs/figures/collect.py $out
 python docs/figures/make_tables.py

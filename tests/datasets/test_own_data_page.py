@@ -34,11 +34,11 @@ def test_the_page_leads_from_a_messy_file_to_a_ranking_and_predictions(tmp_path,
             assert done.returncode == 0, said
 
     results = pd.read_csv("results/results.csv").groupby("framework")
-    assert results.size().to_dict() == {"LE-TabPFN": 10, "RandomForest": 10}
+    assert results.size().to_dict() == {"Boosted-TabPFN": 10, "RandomForest": 10}
     assert results["auc"].mean().between(0.8, 0.99).all()  # 1.0 would be the refund's doing
     for name in ("index.html", "leaderboard.csv"):
         content = Path("leaderboard", name).read_text(encoding="utf-8")
-        assert "LE-TabPFN" in content
+        assert "Boosted-TabPFN" in content
         assert "RandomForest" in content
     scored, truth = pd.read_csv("scored.csv"), names["orders"][300:].reset_index()
     assert scored[["Nr", "customer_id"]].equals(truth[["Nr", "customer_id"]])
