@@ -1,5 +1,6 @@
 """Builds the manual: `sphinx-build -W docs site`. A broken link is a warning, and so an error."""
 
+import posixpath
 import re
 from pathlib import Path
 from typing import Any
@@ -27,20 +28,19 @@ def include_top_page(_app: Any, name: str, source: list[str]) -> None:
     """Put a top page's text in front of its stub, with links that start from this folder."""
 
     def from_docs(link: re.Match[str]) -> str:
-        if link[1] in TOP_PAGES:
-            return f"]({TOP_PAGES[link[1]]}.md"
-        return (
-            f"]({link[1].removeprefix('docs/') if link[1].startswith('docs/') else '../' + link[1]}"
-        )
+        path = link[0]
+        return f"{TOP_PAGES[path]}.md" if path in TOP_PAGES else posixpath.relpath(path, "docs")
 
     for file, page in TOP_PAGES.items():
         if page == name:
             text = (ROOT / file).read_text("utf-8")
-            source[0] = re.sub(r"\]\((?!http)([^)#]+)", from_docs, text) + "\n" + source[0]
+            source[0] = re.sub(r"(?<=\]\()(?!http)[^)#]+", from_docs, text) + "\n" + source[0]
 
 
 def add_commands_help(_app: Any, name: str, source: list[str]) -> None:
-    for command in main.list_commands(Context(main)) if name == "commands" else []:
+    if name != "commands":
+        return
+    for command in main.list_commands(Context(main)):
         text = CliRunner().invoke(main, [command, "--help"], prog_name="tabpfn-ext").output
         source[0] += f"\n## {command}\n\n```text\n{text}```\n"
 

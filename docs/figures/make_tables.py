@@ -41,8 +41,10 @@ def markdown(table: pd.DataFrame, styles: Mapping[str, str]) -> str:
     return line(table.columns) + rule + "".join(rows)
 
 
-def weights(backbones: pd.Series) -> pd.Series:
-    return backbones.map(lambda name: "`mini`" if name == "mini" else "official size")
+def titled(rows: pd.DataFrame, texts: dict[str, str], numbers: dict[str, tuple[str, str]]) -> str:
+    """A table of the named columns. Each text has a title, and each number a title and a format."""
+    titles = texts | {name: title for name, (title, _) in numbers.items()}
+    return markdown(rows[list(titles)].rename(columns=titles), dict(numbers.values()))
 
 
 def relative_scores() -> pd.DataFrame:
@@ -58,17 +60,17 @@ def relative_scores() -> pd.DataFrame:
 
 def against_catboost(suites: list[str]) -> str:
     rows = relative_scores().query("suite in @suites").groupby("framework")
-    table = rows.agg(
-        **{
-            "Loss": ("relative_loss", gmean),
-            "Median loss": ("relative_loss", "median"),
-            "Time": ("relative_time", gmean),
-            "Seconds a fold": ("seconds", gmean),
-        }
-    )
-    table = table[rows.size() == rows.size().max()].sort_values("Loss")
-    styles = dict(zip(table, ["{:.3f}", "{:.3f}", "{:.2f}", "{:.1f}"], strict=True))
-    return markdown(table.rename_axis("Model").reset_index(), styles)
+    means = rows[["relative_loss", "relative_time", "seconds"]].agg(gmean)
+    means["median_loss"] = rows["relative_loss"].median()
+    ran_every_table = rows.size() == rows.size().max()
+    ranked = means[ran_every_table].sort_values("relative_loss").reset_index()
+    columns = {
+        "relative_loss": ("Loss", "{:.3f}"),
+        "median_loss": ("Median loss", "{:.3f}"),
+        "relative_time": ("Time", "{:.2f}"),
+        "seconds": ("Seconds a fold", "{:.1f}"),
+    }
+    return titled(ranked, {"framework": "Model"}, columns)
 
 
 def by_suite() -> str:
@@ -89,15 +91,19 @@ def unseen_tables() -> str:
 def pmlbmini() -> str:
     rows = read("scores").query("suite == 'pmlbmini'").groupby("framework")
     table = rows[["auc", "loss", "seconds"]].mean().sort_values("auc", ascending=False)
-    styles = {"AUC": "{:.4f}", "Log loss": "{:.3f}", "Seconds a fold": "{:.2f}"}
-    return markdown(table.set_axis(list(styles), axis=1).rename_axis("Model").reset_index(), styles)
+    columns = {
+        "auc": ("AUC", "{:.4f}"),
+        "loss": ("Log loss", "{:.3f}"),
+        "seconds": ("Seconds a fold", "{:.2f}"),
+    }
+    return titled(table.reset_index(), {"framework": "Model"}, columns)
 
 
 def official_size() -> str:
     rows = read("scores").query("framework == 'Boosted-TabPFN'")
-    seconds = rows.query("suite in ['unseen', 'official-size']").groupby("suite")["seconds"]
-    table = seconds.agg(Typical=gmean, Quickest="min", Slowest="max")[::-1]
-    table = table.rename({"unseen": "`mini`", "official-size": "official size"})
+    weights = {"unseen": "`mini`", "official-size": "official size"}
+    table = rows.groupby("suite")["seconds"].agg(Typical=gmean, Quickest="min", Slowest="max")
+    table = table.loc[list(weights)].rename(weights)
     return markdown(table.rename_axis("Weights").reset_index(), dict.fromkeys(table, "{:.1f} s"))
 
 
@@ -105,7 +111,10 @@ def predicting() -> str:
     rows = read("speed").query(
         "case == 'predict' and (backbone == 'mini' or method == 'Boosted-TabPFN')"
     )
-    is_wide = rows["backbone"] != "mini"
+    rows = rows.assign(
+        target=rows["suite"].str.removeprefix("mixed "),
+        model=rows["method"].mask(rows["backbone"] != "mini", rows["method"] + ", official size"),
+    )
     columns = {
         "fit_seconds": ("Fit (s)", "{:.1f}"),
         "latency_ms": ("One row (ms)", "{:.1f}"),
@@ -113,17 +122,17 @@ def predicting() -> str:
         "ten_calls_seconds": ("In ten calls (s)", "{:.2f}"),
         "loss": ("Loss", "{:.3f}"),
     }
-    table = rows[list(columns)].set_axis([title for title, _ in columns.values()], axis=1)
-    table.insert(0, "Model", rows["method"].mask(is_wide, rows["method"] + ", official size"))
-    table.insert(0, "Target", rows["suite"].str.removeprefix("mixed "))
-    return markdown(table.sort_values(["Target", "Model"]), dict(columns.values()))
+    texts = {"target": "Target", "model": "Model"}
+    return titled(rows.sort_values(["target", "model"]), texts, columns)
 
 
 def long_file() -> str:
-    titles = ["Model", "Rows a second", "Peak MiB, 1 million rows", "10 million"]
-    return markdown(
-        read("long-file").set_axis(titles, axis=1), dict.fromkeys(titles[1:], "{:,.0f}")
-    )
+    columns = {
+        "rows_a_second": ("Rows a second", "{:,.0f}"),
+        "short_mib": ("Peak MiB, 1 million rows", "{:,.0f}"),
+        "long_mib": ("10 million", "{:,.0f}"),
+    }
+    return titled(read("long-file"), {"framework": "Model"}, columns)
 
 
 def coverage() -> str:
@@ -138,7 +147,7 @@ def speed_table(chosen: str) -> str:
         {
             "Ours": rows["ours"],
             "Against": rows["against"],
-            "Weights": weights(rows["backbone"]),
+            "Weights": rows["backbone"].map({"mini": "`mini`"}).fillna("official size"),
             "Engine": rows["engine"],
             "Tables": rows["tables"].astype(str) + " of `" + rows["suite"] + "`",
             "Speed-up": rows["speed_up"],
@@ -157,9 +166,7 @@ def million_rows() -> str:
         "peak_mib": ("Memory (MiB)", "{:,.0f}"),
         "auc": ("AUC", "{:.4f}"),
     }
-    table = read("speed").query("case == 'scale'")[["method", *columns]]
-    titles = ["Model", *(title for title, _ in columns.values())]
-    return markdown(table.set_axis(titles, axis=1), dict(columns.values()))
+    return titled(read("speed").query("case == 'scale'"), {"method": "Model"}, columns)
 
 
 def shap() -> str:
@@ -177,10 +184,7 @@ def thresholds() -> str:
         "exit_layer": ("Exit layer", "{:.1f}"),
         "speed_up": ("Speed-up", "{:.2f}x"),
     }
-    titles = {name: title for name, (title, _) in columns.items()}
-    table = rows[["suite", "threshold", *columns]].rename(columns=titles)
-    table = table.rename(columns={"suite": "Suite", "threshold": "Threshold"})
-    return markdown(table, dict(columns.values()))
+    return titled(rows, {"suite": "Suite", "threshold": "Threshold"}, columns)
 
 
 TABLES: dict[str, Callable[[], str]] = {
